@@ -1,0 +1,42 @@
+"""Imports TensorBoard event files into one SQLite file: every point, exactly once, fast."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dbimport.errors import DatabaseRefusedError, DbImportError, ImporterBusyError, MissingExtraError, UsageError
+
+if TYPE_CHECKING:
+    from dbimport.multiplexer import DbImportMultiplexer, reload
+    from dbimport.report import ImportProblem, ImportReport
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "DatabaseRefusedError",
+    "DbImportError",
+    "DbImportMultiplexer",
+    "ImportProblem",
+    "ImportReport",
+    "ImporterBusyError",
+    "MissingExtraError",
+    "UsageError",
+    "reload",
+]
+
+# Each of these loads its module on first use, so that a program pays only for the parts that it calls.
+_LAZY = {
+    "DbImportMultiplexer": "multiplexer",
+    "ImportProblem": "report",
+    "ImportReport": "report",
+    "reload": "multiplexer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'dbimport' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"dbimport.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,61 @@
+"""The command line. Commands are thin, and import what they need only when they run."""
+
+import contextlib
+import os
+import sqlite3
+import sys
+from typing import NoReturn
+
+import click
+
+import dbimport
+from dbimport.cli import importing, inspecting, output
+from dbimport.errors import DbImportError, UsageError, explain
+from dbimport.events import native
+
+FAILED = 1
+WRONG_USAGE = 2
+
+_DECODER = f"kernel, {native.kernel.CRC} CRC-32C" if native.AVAILABLE else "protobuf; the compiled kernel is not in use"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(dbimport.__version__, message=f"dbimport %(version)s (decoder: {_DECODER})")
+def cli() -> None:
+    """Import TensorBoard event files into one SQLite file, and query it."""
+
+
+for _command in (importing.reload, inspecting.status):
+    cli.add_command(_command)
+
+
+def main() -> NoReturn:
+    output.configure()
+    try:
+        code = cli.main(prog_name="dbimport", standalone_mode=False, windows_expand_args=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        code = _fail("Interrupted. What was committed is kept.", FAILED)
+    except BrokenPipeError:
+        code = 0
+    except (DbImportError, sqlite3.Error, OSError, MemoryError) as error:
+        code = _fail(f"Error: {explain(error)}", WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+    _drop_unwritable_output()
+    sys.exit(code)
+
+
+def _fail(message: str, code: int) -> int:
+    output.say(message)
+    return code
+
+
+def _drop_unwritable_output() -> None:
+    """Otherwise Python tries once more at exit, and complains."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

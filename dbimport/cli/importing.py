@@ -1,0 +1,49 @@
+"""The commands that import."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dbimport.cli import options, output
+from dbimport.cli.output import counted
+
+if TYPE_CHECKING:
+    from dbimport.report import ImportReport
+
+
+@click.command()
+@click.argument("logdirs", metavar="LOGDIR...", nargs=-1, required=True)
+@options.db
+@options.importing
+@options.as_json
+def reload(logdirs: tuple[str, ...], db: str, as_json: bool, **given: Any) -> int:
+    """Import what is new, once."""
+    from dbimport import multiplexer
+
+    requests, settings = options.read_importing(logdirs, given)
+    with output.progress_bar() as progress:
+        report = multiplexer.import_once(requests, db, settings, progress)
+    if as_json:
+        output.print_json(report.as_dict())
+    else:
+        _summarize(report, db)
+    return 0 if report.complete else 1
+
+
+def _summarize(report: "ImportReport", db: str) -> None:
+    how = f"in {report.seconds:.1f} s (decoder: {report.decoder})"
+    if report.events:
+        what = f"{counted(report.points, 'point')} from {counted(report.files, 'file')} ({output.size(report.bytes)})"
+        output.say(f"Imported {what} into {db} {how}. Found {counted(report.runs, 'run')}.")
+    elif report.runs:
+        output.say(f"Nothing new in {counted(report.runs, 'run')}, {how}.")
+    elif not report.errors:
+        output.say(f"Found no event files (their names contain 'tfevents') {how}.")
+    if report.orphans:
+        output.say(
+            f"Restarts and replaced files have left {counted(report.orphans, 'orphan')}; the all_* views show them."
+        )
+    if report.problem_count:
+        output.say(f"Recorded {counted(report.problem_count, 'problem')}; `dbimport status` lists them.")
+    if not report.complete:
+        output.say(f"Not finished: {counted(len(report.errors), 'error')} above. Another reload tries again.")

@@ -1,0 +1,62 @@
+"""The status command."""
+
+import time
+from typing import Any
+
+import click
+
+from dbimport.cli import options, output
+from dbimport.cli.output import counted
+from dbimport.names import printable
+
+_LISTED_PROBLEMS = 50
+
+
+@click.command()
+@options.db
+@click.option(
+    "--scan/--no-scan", default=True, help="List the log directories to count the bytes behind. [default: scan]"
+)
+@options.as_json
+def status(db: str, scan: bool, as_json: bool) -> None:
+    """Show runs, points, bytes behind and problems."""
+    from dbimport.query.status import status
+
+    report = status(db, scan)
+    if as_json:
+        output.print_json(report)
+        return
+    hidden = "hidden" if report["purge_orphaned_data"] else "shown"
+    size = output.size(report["database_bytes"])
+    print(f"Database  {printable(report['database'])} ({size}, {report['journal']} journal)")
+    print(f"Runs      {report['runs']:,} ({report['missing_runs']:,} missing)")
+    print(f"Points    {report['points']:,} ({counted(report['orphans'], 'orphan')}, {hidden})")
+    print(f"Behind    {'not checked' if report['bytes_behind'] is None else output.size(report['bytes_behind'])}")
+    for line in [_describe_importer(importer) for importer in report["importers"]] or ["none running"]:
+        print(f"Importer  {printable(line)}")
+    print(f"Problems  {len(report['problems']):,}")
+    for rows in (
+        report["experiments"],
+        [_describe_source(source) for source in report["sources"]],
+        report["problems"][:_LISTED_PROBLEMS],
+    ):
+        if rows:
+            print()
+            output.print_table(list(rows[0]), [list(row.values()) for row in rows])
+    if len(report["problems"]) > _LISTED_PROBLEMS:
+        print("... and more. --json and the `problems` view list them all.")
+
+
+def _describe_importer(importer: dict[str, Any]) -> str:
+    cycle = importer["last_cycle"]
+    when = "in its first cycle" if cycle is None else f"last cycle {max(0, time.time() - cycle):.0f} s ago"
+    return f"running, pid {importer['pid']} on {importer['host']}, {when}"
+
+
+def _describe_source(source: dict[str, Any]) -> dict[str, Any]:
+    flags = [
+        *([] if source["checksum"] else ["--no-checksum"]),
+        *(f"--exclude {glob}" for glob in source["exclude"]),
+        *(f"--skip {kind}" for kind in source["skip"]),
+    ]
+    return {key: source[key] for key in ("location", "experiment", "bytes_behind")} | {"options": " ".join(flags)}

@@ -1,0 +1,72 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from dbimport.events.model import SKIPPABLE
+
+if TYPE_CHECKING:
+    from dbimport.importer import Settings
+    from dbimport.loading.sources import Request
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+db = click.option(
+    "--db",
+    metavar="FILE",
+    envvar="DBIMPORT_DB",
+    default="dbimport.db",
+    help="The database. [default: $DBIMPORT_DB, or dbimport.db]",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+
+importing = together(
+    click.option(
+        "--name", multiple=True, metavar="NAME", help="The experiment's name, once for each LOGDIR. [default: LOGDIR]"
+    ),
+    click.option("--threads", type=click.IntRange(min=0), metavar="N", help="Threads that read logs. [default: 2]"),
+    click.option(
+        "--purge-orphaned-data/--no-purge-orphaned-data",
+        default=None,
+        help="Hide points that a restart superseded. Remembered. [default: hide]",
+    ),
+    click.option("--checksum/--no-checksum", default=None, help="Verify each record. Remembered. [default: verify]"),
+    click.option("--exclude", multiple=True, metavar="GLOB", help="Directories not to walk. Remembered; '' clears."),
+    click.option(
+        "--skip",
+        multiple=True,
+        metavar="KIND",
+        help=f"Data to leave out: {', '.join(SKIPPABLE)}. Remembered; 'none' clears.",
+    ),
+    click.option(
+        "--journal",
+        type=click.Choice(["wal", "rollback"]),
+        help="Remembered. [default: wal, or rollback on a network filesystem]",
+    ),
+)
+
+
+def read_importing(logdirs: tuple[str, ...], given: dict[str, Any]) -> "tuple[list[Request], Settings]":
+    """What the options of `importing` ask for."""
+    from dbimport import multiplexer
+    from dbimport.cycle import Tuning
+    from dbimport.importer import Settings
+
+    kinds = [kind for option in given["skip"] for kind in option.split(",") if kind != "none"]
+    requests = multiplexer.make_requests(
+        logdirs, given["name"], given["checksum"], given["exclude"] or None, kinds if given["skip"] else None
+    )
+    tuning = Tuning(multiplexer.DEFAULT_THREADS if given["threads"] is None else given["threads"])
+    return requests, Settings(given["purge_orphaned_data"], given["journal"], False, tuning)

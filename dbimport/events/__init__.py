@@ -1,0 +1,1 @@
+"""Bytes to values. Nothing in this package does I/O."""

@@ -1,0 +1,16 @@
+from dbimport.events.columns import Extremes
+from dbimport.events.framing import Bytes, Scan
+
+CRC: str
+"""Which CRC-32C this processor gets: "hardware" or "portable"."""
+
+def scan(data: Bytes, max_records: int, check: int, /) -> Scan:
+    """As framing.scan, but decodes the scalars and histograms that it recognises. Releases the GIL."""
+
+def crc32c(data: Bytes, /) -> int: ...
+def crc32c_portable(data: Bytes, /) -> int: ...
+
+# The twins of the functions in columns.py.
+def group(chunks: tuple[tuple[bytes, bytes], ...], groups: int, /) -> tuple[bytes, list[int]]: ...
+def extremes(rows: Bytes, /) -> Extremes: ...
+def flatten(rows: Bytes, /) -> tuple[float, ...]: ...

@@ -1,0 +1,110 @@
+"""Records: length (u64), its masked CRC-32C (u32), payload, its masked CRC-32C (u32), all little-endian.
+
+Running out of bytes is the normal end of a growing file, so it is a result here and never an exception.
+"""
+
+import enum
+import re
+import struct
+from collections.abc import Callable
+
+from dbimport.events import native
+
+HEADER_BYTES = 12
+FOOTER_BYTES = 4
+OVERHEAD_BYTES = HEADER_BYTES + FOOTER_BYTES
+MAX_RECORD_BYTES = 512 << 20
+DIGEST_BYTES = 2
+
+Bytes = bytes | memoryview
+Key = tuple[bytes, int, bytes]
+"""A tag, the form of its value, and its serialized metadata."""
+Scan = tuple[
+    int,  # where the valid records end
+    bytes,  # a digest for each record: the low bits of its payload's CRC
+    list[Key],  # in order of first use
+    list[int],  # the record in which each key first occurs
+    bytes,  # scalars, as columns.POINT
+    list[tuple[int, int, int, float, float, float, float, str]],  # key, record, step, wall time, count, min, max, JSON
+    list[tuple[int, int, int]],  # the records left to protobuf: index, start and end of the payload
+]
+
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+# The upper half of every allowed length is zero, and the checksum that follows it is not.
+_LENGTH_ENDING = re.compile(rb"\0\0\0\0(?!\0\0\0\0)")
+
+
+class Check(enum.IntEnum):
+    """How much of a record must match its checksums."""
+
+    NOTHING = 0  # for writers that compute none; an empty record then counts as zero-fill
+    LENGTH = 1  # and a footer of zeros still counts as not written yet
+    ALL = 2
+
+
+def _pick_crc32c() -> Callable[[bytes], int]:
+    if native.AVAILABLE:
+        return native.kernel.crc32c
+    import google_crc32c
+
+    return google_crc32c.value  # type: ignore[no-any-return]
+
+
+crc32c = _pick_crc32c()
+
+
+def mask(crc: int) -> int:
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def declared_length(header: Bytes) -> int:
+    return int.from_bytes(header[:8], "little")
+
+
+def length_is_trusted(header: Bytes, check: Check = Check.ALL) -> bool:
+    if len(header) < HEADER_BYTES:
+        return False
+    length, checksum = _HEADER.unpack_from(header)
+    return length > 0 if check == Check.NOTHING else bool(checksum == mask(crc32c(bytes(header[:8]))))
+
+
+def scan(data: Bytes, max_records: int, check: int) -> Scan:
+    """Frames the valid records at the start of `data`, and leaves them all to protobuf."""
+    data, check = bytes(data), Check(check)
+    lengths: dict[bytes, int] = {}
+    records: list[tuple[int, int, int]] = []
+    digests, offset = [], 0
+    for index in range(max_records):
+        start = offset + HEADER_BYTES
+        header = data[offset:start]
+        length = lengths.get(header)
+        if length is None:
+            if not length_is_trusted(header, check):
+                break
+            length = lengths[header] = declared_length(header)
+        end = start + length
+        if length > MAX_RECORD_BYTES or end + FOOTER_BYTES > len(data):
+            break
+        crc, (footer,) = crc32c(data[start:end]), _FOOTER.unpack_from(data, end)
+        if mask(crc) != footer and (check == Check.ALL or (check == Check.LENGTH and not footer)):
+            break
+        records.append((index, start, end))
+        digests.append(crc & 0xFFFF)
+        offset = end + FOOTER_BYTES
+    return offset, struct.pack(f"<{len(digests)}H", *digests), [], [], b"", [], records
+
+
+fastest_scan: Callable[[Bytes, int, int], Scan] = native.kernel.scan if native.AVAILABLE else scan
+
+
+def find_header(data: Bytes) -> int | None:
+    """The first offset in `data` that holds an allowed length with its right checksum."""
+    position = 4
+    while match := _LENGTH_ENDING.search(data, position):
+        start = match.start() - 4
+        header = data[start : start + HEADER_BYTES]
+        if declared_length(header) <= MAX_RECORD_BYTES and length_is_trusted(header):
+            return start
+        position = match.start() + 1
+    return None

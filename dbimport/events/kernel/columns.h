@@ -1,0 +1,48 @@
+/* Scalar points and their statistics. columns.py describes the layouts and is the reference. */
+#ifndef DBIMPORT_COLUMNS_H
+#define DBIMPORT_COLUMNS_H
+
+#include <math.h>
+
+#include "buffer.h"
+
+typedef struct {
+    int64_t step;
+    double wall_time, value;
+} Row;
+
+typedef struct {
+    uint32_t key, record;
+    Row row;
+} Point;
+
+typedef struct {
+    int64_t min_step, max_step;
+    double newest_wall_time, min_value, max_value;
+    int64_t min_at, max_at, nan_at; /* -1: there is none */
+} Extremes;
+
+static inline Row load_row(const uint8_t *rows, size_t index) {
+    Row row;
+    memcpy(&row, rows + index * sizeof row, sizeof row);
+    return row;
+}
+
+static Extremes find_extremes(const uint8_t *rows, size_t count) {
+    Extremes found = {INT64_MAX, INT64_MIN, 0, NAN, NAN, -1, -1, -1};
+    for (size_t i = 0; i < count; i++) {
+        Row row = load_row(rows, i);
+        if (row.step < found.min_step) found.min_step = row.step;
+        if (row.step > found.max_step) found.max_step = row.step;
+        if (row.wall_time > found.newest_wall_time && row.wall_time < INFINITY) found.newest_wall_time = row.wall_time;
+        if (isnan(row.value)) {
+            if (found.nan_at < 0) found.nan_at = (int64_t)i;
+            continue;
+        }
+        if (!(row.value >= found.min_value)) found.min_value = row.value, found.min_at = (int64_t)i;
+        if (!(row.value <= found.max_value)) found.max_value = row.value, found.max_at = (int64_t)i;
+    }
+    return found;
+}
+
+#endif

@@ -1,0 +1,109 @@
+"""Parsing with TensorBoard's protos, which load on first use."""
+
+import functools
+from typing import Any
+
+from dbimport import names
+from dbimport.events.model import BadValueError, Metadata
+
+
+@functools.cache
+def event_class() -> Any:
+    from tensorboard.compat.proto.event_pb2 import Event
+
+    return Event
+
+
+def parse(message_class: Any, payload: bytes | memoryview) -> Any:
+    """The message, or None if `payload` is not one."""
+    try:
+        return message_class.FromString(payload)
+    except Exception as error:
+        from google.protobuf.message import DecodeError
+
+        if isinstance(error, DecodeError | UnicodeDecodeError):
+            return None
+        raise
+
+
+@functools.cache
+def _event_class_with_byte_tags() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    pool = descriptor_pool.DescriptorPool()
+
+    def copy(file: Any) -> None:
+        for dependency in file.dependencies:
+            copy(dependency)
+        proto = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+        for message in proto.message_type:
+            for nested in message.nested_type:
+                for field in nested.field:
+                    if (message.name, nested.name) == ("Summary", "Value") and field.type == field.TYPE_STRING:
+                        field.type = field.TYPE_BYTES
+        pool.Add(proto)
+
+    descriptor = event_class().DESCRIPTOR
+    copy(descriptor.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(descriptor.full_name))
+
+
+def parse_event(payload: bytes | memoryview) -> Any:
+    """An Event or None. Protobuf refuses a tag that is not UTF-8, so such an event comes with its tags as bytes."""
+    event = parse(event_class(), payload)
+    return parse(_event_class_with_byte_tags(), payload) if event is None else event
+
+
+def tag_name(tag: str | bytes) -> str:
+    if isinstance(tag, bytes):
+        return names.escape(tag)
+    return names.escape(tag.encode()) if "\\" in tag else tag
+
+
+def read_metadata(metadata: Any) -> Metadata:
+    plugin = metadata.plugin_data
+    return Metadata(
+        plugin.plugin_name, plugin.content, metadata.display_name, metadata.summary_description, metadata.data_class
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def parse_metadata(payload: bytes) -> Metadata | None:
+    if not payload:
+        return Metadata()
+    from tensorboard.compat.proto.summary_pb2 import SummaryMetadata
+
+    metadata = parse(SummaryMetadata, payload)
+    return None if metadata is None else read_metadata(metadata)
+
+
+def read_hparams(content: bytes) -> tuple[tuple[str, float | str | None, str], ...]:
+    """The name, value and type of each hyperparameter in the hparams plugin's content."""
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    data = parse(HParamsPluginData, content)
+    if data is None:
+        raise BadValueError("its content is not an HParamsPluginData proto")
+    return tuple((name, *_read_hparam(value)) for name, value in sorted(data.session_start_info.hparams.items()))
+
+
+def _read_hparam(value: Any) -> tuple[float | str | None, str]:
+    field = value.WhichOneof("kind")
+    if field in ("number_value", "string_value", "bool_value"):
+        return getattr(value, field), field.removesuffix("_value")
+    if field in ("list_value", "struct_value"):
+        import json
+
+        return json.dumps(_plain(value)), "json"
+    return None, "null"
+
+
+def _plain(value: Any) -> object:
+    field = value.WhichOneof("kind")
+    if field == "list_value":
+        return [_plain(element) for element in value.list_value.values]
+    if field == "struct_value":
+        return {name: _plain(element) for name, element in sorted(value.struct_value.fields.items())}
+    if field == "number_value" and not abs(value.number_value) < float("inf"):
+        return None
+    return _read_hparam(value)[0]

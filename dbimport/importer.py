@@ -1,0 +1,143 @@
+"""The import step. The library, the command, the daemon and the TensorBoard backend all call this."""
+
+import contextlib
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from dbimport.cycle import Cycle, Limits, Progress, Tuning, Work
+from dbimport.events import native
+from dbimport.loading import loader, sources
+from dbimport.loading.discovery import Known, Reconciler
+from dbimport.loading.location import Location, Pace, describe
+from dbimport.loading.sources import Request
+from dbimport.report import ImportProblem, ImportReport
+from dbimport.sinks.base import EventSink
+from dbimport.sinks.sqlite import SqliteWriterEventSink
+from dbimport.store import catalog, connection
+from dbimport.store.connection import Provider, StaleError, Store
+from dbimport.store.journal import Journal
+from dbimport.store.lock import ImporterLock
+from dbimport.store.state import Source
+from dbimport.store.writer import SqliteWriter
+
+logger = logging.getLogger(__name__)
+
+_STALE_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    purge_orphaned_data: bool | None = None  # None: as the database remembers
+    journal: Journal | None = None
+    use_import_op: bool = False
+    tuning: Tuning = field(default_factory=Tuning)
+
+
+class Importer:
+    def __init__(self, provider: Provider, settings: Settings) -> None:
+        self._provider, self._settings = provider, settings
+        self._requests: dict[str, tuple[Request, Location]] = {}
+        self._known: Known | None = None
+        self._registered: set[Request] = set()
+        self._errors: set[ImportProblem] = set()
+        self._stepping = threading.Lock()
+        with connection.borrow(provider) as borrowed:
+            connection.prepare(borrowed, settings.journal)
+            self.path = connection.path_of(borrowed)
+            self.lock = ImporterLock(self.path)
+            purge = settings.purge_orphaned_data
+            if purge is not None and purge == catalog.shows_orphans(borrowed):
+                with self.lock, connection.transaction(borrowed):
+                    catalog.set_shows_orphans(borrowed, not purge)
+
+    def add(self, request: Request) -> None:
+        """Makes a directory part of every later step. It keeps the name that it was first added under."""
+        location = sources.locate(request.path)
+        if location.key in self._requests:
+            first, location = self._requests[location.key]
+            options = (new if new is not None else old for new, old in zip(request[2:], first[2:], strict=True))
+            request = Request._make((first.path, first.name, *options))
+        self._requests[location.key] = (request, location)
+
+    def step(
+        self, pace: Pace | None = None, limits: Limits | None = None, progress: Progress | None = None
+    ) -> ImportReport:
+        """Imports what is new. If it raises, what it had committed stays, and the next step goes on from there."""
+        started = time.monotonic()
+        with self._stepping, self.lock, connection.borrow(self._provider) as borrowed:
+            connection.tune(borrowed)
+            for attempts_left in reversed(range(_STALE_ATTEMPTS)):
+                try:
+                    report = self._attempt(Store(borrowed), pace, limits or Limits(), progress)
+                    break
+                except StaleError:
+                    if not attempts_left:
+                        raise
+            report.orphans = catalog.count_orphans(borrowed)
+            self.lock.record_cycle()
+            self._log_errors(set(report.errors))
+        report.seconds = time.monotonic() - started
+        return report
+
+    def _attempt(self, store: Store, pace: Pace | None, limits: Limits, progress: Progress | None) -> ImportReport:
+        # The copy runs ahead of what is committed, so it is kept only if all goes well.
+        known, self._known = self._known, None
+        if known is None or known.revision != store.revision:
+            known = Known(store)
+            self._registered.clear()
+        report = ImportReport(native.DECODER, "sqlite")
+        requests = list(self._requests.values())
+        work = [
+            item for request, location in requests for item in self._plan(store, known, request, location, pace, report)
+        ]
+        if work:
+            with contextlib.closing(self._sink(SqliteWriter(store))) as sink:
+                Cycle(store, sink, report, self._settings.tuning, limits, progress).run(work)
+                report.op_values = sink.op_values
+        for _, location in requests:
+            traffic = location.take_traffic()
+            report.requests += traffic.requests
+            report.bytes_fetched += traffic.bytes
+        known.revision, self._known = store.revision, known
+        return report
+
+    def _plan(
+        self, store: Store, known: Known, request: Request, location: Location, pace: Pace | None, report: ImportReport
+    ) -> list[Work]:
+        source = self._source(store, known, request, location)
+        runs = known.runs(store, source)
+        listing = location.scan(source.options.exclude, pace)
+        if runs and not listing.runs.keys() <= runs.keys():
+            listing = location.confirm(listing, source.options.exclude)
+        reconciler = Reconciler(store, known, source, location, listing)
+        reconciler.reconcile()
+        report.errors += [
+            ImportProblem(source.name, directory, describe(source.location, directory), None, kind, message)
+            for directory, kind, message in sorted(reconciler.problems)
+        ]
+        work = []
+        for directory, entries in listing.runs.items():
+            if run := runs.get(directory):
+                report.runs += run.name is not None
+                if len(entries) != len(run.paths) or loader.changed_names(run, entries):
+                    work.append(Work(source, location, run, entries))
+        return work
+
+    def _source(self, store: Store, known: Known, request: Request, location: Location) -> Source:
+        if request not in self._registered:
+            known.forget_runs(sources.register(store, known.sources, request, location.key))
+            self._registered.add(request)
+        return next(source for source in known.sources if source.location == location.key)
+
+    def _sink(self, writer: SqliteWriter) -> EventSink:
+        return SqliteWriterEventSink(writer)
+
+    def _log_errors(self, errors: set[ImportProblem]) -> None:
+        """Logs each error when it starts and when it ends, however many steps lie between."""
+        for error in sorted(errors - self._errors, key=str):
+            logger.error("%s", error)
+        for path in sorted({error.path for error in self._errors} - {error.path for error in errors}):
+            logger.info("%s: no longer failing", path)
+        self._errors = errors

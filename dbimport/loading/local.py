@@ -1,0 +1,167 @@
+"""Log directories on a mounted filesystem."""
+
+import contextlib
+import io
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from dbimport import names
+from dbimport.errors import explain_briefly
+from dbimport.loading.location import ROOT, Entry, Listing, Pace, Reader, Traffic, is_event_file, join, matches
+
+_SETTLE_SECONDS = 60.0
+# A write in the same clock tick as the last one leaves the timestamps as they were.
+_FINE_TICK_SECONDS = 0.02
+_COARSE_TICK_SECONDS = 2.0
+
+
+def _stamp(status: os.stat_result, now: float) -> str:
+    tick = _FINE_TICK_SECONDS if status.st_ctime_ns % 10**9 else _COARSE_TICK_SECONDS
+    if abs(now - status.st_ctime) < tick:
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+@dataclass(slots=True)
+class _Directory:
+    """What was last seen of a directory."""
+
+    path: str
+    identity: tuple[int, int] = (0, 0)
+    stamp: str = ""
+    children: list[tuple[str, str, bool]] = field(default_factory=list)  # directory, path, whether it is a link
+    candidates: list[tuple[str, str]] = field(default_factory=list)  # the event files' names and paths
+    files: dict[str, Entry] = field(default_factory=dict)
+    listed: float = 0.0
+    changed: float = 0.0
+    checked: float = 0.0
+    due: float = 0.0
+
+
+class _Reader:
+    def __init__(self, file: io.FileIO) -> None:
+        self._file = file
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._file.seek(offset)
+        data = self._file.read(size)
+        while len(data) < size and (more := self._file.read(size - len(data))):
+            data += more
+        return data
+
+
+class LocalLocation:
+    def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
+        self._root = os.path.realpath(path)
+        self.key = names.from_os(self._root)
+        self._clock = clock
+        self._seen: dict[str, _Directory] = {}
+        self._pace: Pace | None = None
+
+    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None) -> Listing:
+        self._pace = pace
+        return self._walk(exclude, trust_quiet=pace is not None)
+
+    def confirm(self, listing: Listing, exclude: tuple[str, ...]) -> Listing:
+        return self._walk(exclude, trust_quiet=False)
+
+    def has_run(self, directory: str) -> bool:
+        try:
+            return any(map(is_event_file, os.listdir(self._path(directory))))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    @contextlib.contextmanager
+    def open(self, directory: str, name: str) -> Iterator[Reader]:
+        # Without O_NONBLOCK, a FIFO that has just taken the file's name would hang us.
+        flag = getattr(os, "O_NONBLOCK", 0)
+        with io.FileIO(
+            self._path(join(directory, name)), opener=lambda path, flags: os.open(path, flags | flag)
+        ) as file:
+            yield _Reader(file)
+
+    def take_traffic(self) -> Traffic:
+        return Traffic()
+
+    def _path(self, relative: str) -> str:
+        return os.path.join(self._root, names.to_os(relative))
+
+    def _walk(self, exclude: tuple[str, ...], trust_quiet: bool) -> Listing:
+        """Real directories come before links, so that a link to one of them is never taken for the run."""
+        listing, now = Listing(), self._clock()
+        seen: dict[str, _Directory] = {}
+        visited: set[tuple[int, int]] = set()
+        real, links = deque([(ROOT, self._root)]), deque[tuple[str, str]]()
+        while real or links:
+            name, path = (real or links).popleft()
+            directory = self._seen.get(name) or _Directory(path)
+            try:
+                if not (trust_quiet and directory.checked <= now < directory.due):
+                    self._refresh(name, directory, visited, now)
+            except (FileNotFoundError, NotADirectoryError):
+                listing.exists &= name != ROOT
+                continue
+            except OSError as error:
+                listing.unreadable[name] = explain_briefly(error)
+                continue
+            if directory.identity in visited:
+                continue
+            visited.add(directory.identity)
+            seen[name] = directory
+            if directory.files:
+                listing.runs[name] = directory.files
+            for child, child_path, is_link in directory.children:
+                if not (exclude and matches(child, exclude)):
+                    (links if is_link else real).append((child, child_path))
+        self._seen = seen
+        return listing
+
+    def _refresh(self, name: str, directory: _Directory, visited: set[tuple[int, int]], now: float) -> None:
+        status = os.stat(directory.path)
+        directory.identity = (status.st_dev, status.st_ino or hash(os.path.realpath(directory.path)))
+        if directory.identity in visited:
+            return
+        stamp, pace = _stamp(status, now), self._pace
+        changed = not stamp or stamp != directory.stamp
+        # A link's target can appear, and some filesystems miss updates, without the directory's stamp changing.
+        if changed or pace is None or not 0 <= now - directory.listed < pace.max_interval:
+            self._list(name, directory)
+            directory.stamp, directory.listed = stamp, now
+
+        files, newest = {}, status.st_mtime
+        for file_name, path in directory.candidates:
+            try:
+                status = os.stat(path)
+            except OSError as error:
+                if not isinstance(error, FileNotFoundError):
+                    files[file_name] = Entry(1, "")  # opening it will report the error
+                elif os.path.islink(path):
+                    files[file_name] = Entry(0, "dangling", regular=False)
+                continue
+            newest = max(newest, status.st_mtime)
+            settled = now - status.st_mtime > _SETTLE_SECONDS
+            files[file_name] = Entry(status.st_size, _stamp(status, now), settled, stat.S_ISREG(status.st_mode))
+        if files != directory.files or changed:
+            directory.changed = now if directory.checked else min(now, newest)
+            directory.files = files
+        directory.checked = now
+        directory.due = now + pace.delay(now - directory.changed) if pace and name != ROOT else 0.0
+
+    @staticmethod
+    def _list(name: str, directory: _Directory) -> None:
+        children, candidates = [], []
+        with os.scandir(directory.path) as entries:
+            for entry in entries:
+                try:
+                    is_directory = entry.is_dir()
+                except OSError:  # a link that loops, or leads somewhere forbidden
+                    is_directory = False
+                if is_directory:
+                    children.append((join(name, names.from_os(entry.name)), entry.path, entry.is_symlink()))
+                elif is_event_file(entry.name):
+                    candidates.append((names.from_os(entry.name), entry.path))
+        directory.children, directory.candidates = sorted(children), candidates

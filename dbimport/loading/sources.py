@@ -1,0 +1,97 @@
+"""From the directories that a caller names to the sources in the database."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dbimport import names
+from dbimport.errors import UsageError
+from dbimport.events.model import SKIPPABLE
+from dbimport.loading.local import LocalLocation
+from dbimport.loading.location import Location
+from dbimport.store import catalog
+from dbimport.store.connection import Path, Store
+from dbimport.store.state import Options, Source
+
+logger = logging.getLogger(__name__)
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+class Request(NamedTuple):
+    """A log directory as a caller gave it. An option that is None stays as the database remembers it."""
+
+    path: str
+    name: str | None = None
+    checksum: bool | None = None
+    exclude: tuple[str, ...] | None = None
+    skip: frozenset[str] | None = None
+
+    @property
+    def label(self) -> str:
+        """The path, fit to store and to show."""
+        return names.from_os(self.path)
+
+
+def request(
+    path: Path,
+    name: str | None = None,
+    checksum: bool | None = None,
+    exclude: Iterable[str] | None = None,
+    skip: Iterable[str] | None = None,
+) -> Request:
+    """Checks a caller's arguments."""
+    path = os.fsdecode(path)
+    if not is_url(path) and os.path.exists(path) and not os.path.isdir(path):
+        raise UsageError(f"{path} is not a directory. Give the directory that holds the event files.")
+    globs, kinds = _strings(exclude), _strings(skip)
+    if unknown := sorted(set(kinds or ()) - set(SKIPPABLE)):
+        raise UsageError(f"Cannot skip {', '.join(unknown)}. The kinds are: {', '.join(SKIPPABLE)}.")
+    return Request(
+        path, names.from_os(name) if name else None, checksum, globs, None if kinds is None else frozenset(kinds)
+    )
+
+
+def _strings(given: Iterable[str] | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    return tuple(map(names.from_os, filter(None, [given] if isinstance(given, str) else given)))
+
+
+def is_url(path: str) -> bool:
+    return bool(_URL.match(path))
+
+
+def is_absent(path: str) -> bool:
+    return not is_url(path) and not os.path.exists(path)
+
+
+def locate(path: str) -> Location:
+    return LocalLocation(path)
+
+
+def register(store: Store, known: list[Source], wanted: Request, key: str) -> Source:
+    """Finds or adds the source at the location `key`, saves its options, and updates `known`."""
+    stored = next((source for source in known if source.location == key), None)
+    base = stored or _new_source(known, wanted, key)
+    if stored and wanted.name not in (None, stored.name):
+        logger.warning("%s keeps its name %r. To change it, use: dbimport rename", wanted.label, stored.name)
+    given = {field: value for field in Options._fields if (value := getattr(wanted, field)) is not None}
+    source = base._replace(options=base.options._replace(**given))
+    if source != stored:
+        with store.transaction() as connection:
+            catalog.save_source(connection, source)
+            if base.options.skip - source.options.skip or base.options.checksum > source.options.checksum:
+                catalog.forget_stamps(connection, source.source_id)
+        known[:] = [other for other in known if other is not stored] + [source]
+    return source
+
+
+def _new_source(known: list[Source], wanted: Request, key: str) -> Source:
+    source_id = max((source.source_id for source in known), default=0) + 1
+    name = wanted.name or (key if any(source.name == wanted.label for source in known) else wanted.label)
+    # A directory that has moved, and is given its old name, keeps its options.
+    options = next((source.options for source in reversed(known) if source.name == name), Options())
+    return Source(source_id, key, name, options)

@@ -1,0 +1,84 @@
+"""Reads one file onward from its offset, in batches bounded by count and by bytes."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dbimport.events import framing, protos
+from dbimport.events.decoder import Decoder
+from dbimport.events.framing import HEADER_BYTES, Check
+from dbimport.events.model import Decoded, Problem
+from dbimport.loading import damage
+from dbimport.loading.identity import HEAD_BYTES, TAIL_BYTES
+from dbimport.loading.window import FileChangedError, Window
+from dbimport.store.state import EventBatch, FileState, Gap, Run
+
+
+@dataclass(slots=True)
+class Follower:
+    run: Run
+    window: Window
+    decoder: Decoder
+    check: Check
+    batch_records: int
+    problem: Problem | None = None  # what is wrong with the tail, once the batches have ended
+
+    def batches(self, file: FileState) -> Iterator[EventBatch]:
+        """The file's offset moves only past valid records, never past a bad tail: that may yet heal."""
+        window, offset, gap, needed = self.window, file.consumed, None, HEADER_BYTES
+        while offset < window.size:
+            window.anchor(file.consumed, file.tail)
+            data = window.view(offset, needed)[: max(needed, window.chunk_bytes)]
+            decoded = self.decoder.decode(data, self.batch_records, self.check)
+            if decoded.size:
+                file = _advance(file, offset, data[: decoded.size], decoded, gap)
+                yield EventBatch(self.run, file, data[: decoded.size], decoded, gap)
+                offset, gap, needed = file.consumed, None, HEADER_BYTES
+                continue
+            size = damage.record_size(window, offset, self.check)
+            if size and len(data) < size <= window.size - offset:
+                needed = size
+                continue
+            gap = self._skip_damage(offset)
+            if gap is None:
+                return
+            offset, needed = gap.end, HEADER_BYTES
+
+    def _skip_damage(self, offset: int) -> Gap | None:
+        self.problem = None if offset else damage.foreign_format(self.window)
+        if self.problem or damage.is_unwritten(self.window, offset, self.check):
+            return None
+        resume = damage.next_record(self.window, offset, self.check)
+        if resume == offset:
+            raise FileChangedError
+        problem = damage.explain(self.window, offset, resume, self.check)
+        if resume is None:
+            self.problem = problem
+            return None
+        return Gap(problem, resume)
+
+
+def _advance(file: FileState, offset: int, records: memoryview, decoded: Decoded, gap: Gap | None) -> FileState:
+    head_offset, head = (file.head_offset, file.head) if file.head else (offset, b"")
+    if head_offset + len(head) == offset:
+        head += records[: HEAD_BYTES - len(head)]
+    return FileState(
+        file_id=file.file_id,
+        name=file.name,
+        first_wall_time=file.first_wall_time if file.consumed else _wall_time(records),
+        consumed=offset + len(records),
+        head_offset=head_offset,
+        head=head,
+        tail=((b"" if gap else file.tail) + records[-TAIL_BYTES:])[-TAIL_BYTES:],
+        epoch=file.epoch + decoded.ends_with_start,
+        left_out=file.left_out | decoded.left_out,
+        gaps=(*file.gaps, (file.consumed, offset)) if gap else file.gaps,
+    )
+
+
+def _wall_time(records: memoryview) -> float:
+    payload = records[HEADER_BYTES : HEADER_BYTES + framing.declared_length(records)]
+    if len(payload) >= 9 and payload[0] == 0x09:  # where every writer puts it
+        return float(struct.unpack_from("<d", payload, 1)[0])
+    event = protos.parse_event(payload)
+    return 0.0 if event is None else float(event.wall_time)

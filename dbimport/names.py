@@ -1,0 +1,36 @@
+r"""Names and text from logs, which may hold any bytes.
+
+A byte that is not UTF-8 is stored as ``\xNN``. A backslash that would read as such an escape is stored as ``\x5c``.
+Every other name is stored as it is.
+"""
+
+import os
+import re
+
+_LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:5c|[89a-f][0-9a-f]))")
+_ESCAPE = re.compile(rb"\\x(5c|[89a-f][0-9a-f])")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape(raw: bytes) -> str:
+    if b"\\" in raw:
+        raw = _LOOKS_ESCAPED.sub(rb"\\x5c", raw)
+    return raw.decode("utf-8", "backslashreplace")
+
+
+def unescape(name: str) -> bytes:
+    return _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), name.encode())
+
+
+def from_os(path: str) -> str:
+    """The stored form of a path or argument, as the operating system gave it."""
+    return path if path.isascii() and "\\" not in path else escape(os.fsencode(path))
+
+
+def to_os(name: str) -> str:
+    return os.fsdecode(unescape(name)) if "\\" in name or not name.isascii() else name
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing in it that a terminal would obey."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)

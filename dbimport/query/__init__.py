@@ -1,0 +1,1 @@
+"""Reading the database: status, DataFrames, aggregation, export and plots."""

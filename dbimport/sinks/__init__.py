@@ -1,0 +1,1 @@
+"""Sinks take batches from the queue, on one thread, and give them to the SqliteWriter."""

@@ -1,0 +1,1 @@
+"""The database: its schema, transactions, and the restart rule."""

@@ -1,0 +1,148 @@
+"""Sources, experiments and runs."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+
+from dbimport.events.model import Problem
+from dbimport.store import rows
+from dbimport.store.state import Options, PathState, Run, Source
+
+SourceProblem = tuple[str, str, str]
+"""Directory, kind, message."""
+
+
+def sources(connection: sqlite3.Connection) -> list[Source]:
+    return [
+        Source(
+            source_id, location, name, Options(bool(checksum), tuple(json.loads(exclude)), frozenset(json.loads(skip)))
+        )
+        for source_id, location, name, checksum, exclude, skip in connection.execute("SELECT * FROM _sources")
+    ]
+
+
+def save_source(connection: sqlite3.Connection, source: Source) -> None:
+    checksum, exclude, skip = source.options
+    connection.execute(
+        "INSERT OR REPLACE INTO _sources VALUES (?, ?, ?, ?, ?, ?)",
+        (*source[:3], int(checksum), json.dumps(exclude), json.dumps(sorted(skip))),
+    )
+
+
+def forget_stamps(connection: sqlite3.Connection, source_id: int) -> None:
+    """Has every file of a source examined again."""
+    connection.execute(
+        "UPDATE _paths SET stamp = '' WHERE run_id IN (SELECT run_id FROM _run_dirs WHERE source_id = ?)", (source_id,)
+    )
+
+
+def runs(connection: sqlite3.Connection, source: Source) -> dict[str, Run]:
+    """A source's runs by directory, removed ones included."""
+    found = connection.execute(
+        "SELECT run_id, directory, run_name, missing FROM _run_dirs LEFT JOIN Runs USING (run_id) WHERE source_id = ?",
+        (source.source_id,),
+    )
+    by_id = {
+        run_id: Run(run_id, source.source_id, directory, source.name, name, bool(missing))
+        for run_id, directory, name, missing in found
+    }
+    found = connection.execute(
+        "SELECT p.* FROM _run_dirs JOIN _paths p USING (run_id) WHERE source_id = ?", (source.source_id,)
+    )
+    for run_id, name, size, stamp, offset, kind, message in found:
+        if run_id in by_id:
+            by_id[run_id].paths[name] = PathState(size, stamp, kind and Problem(offset, kind, message))
+    return {run.directory: run for run in by_id.values()}
+
+
+def experiment_id(connection: sqlite3.Connection, name: str) -> int:
+    """Creates the experiment if need be."""
+    connection.execute("INSERT OR IGNORE INTO Experiments (experiment_name) VALUES (?)", (name,))
+    return int(
+        connection.execute("SELECT experiment_id FROM Experiments WHERE experiment_name = ?", (name,)).fetchone()[0]
+    )
+
+
+def add_runs(connection: sqlite3.Connection, source: Source, directories: list[str]) -> list[Run]:
+    added = [
+        Run(run_id, source.source_id, directory, source.name, None)
+        for run_id, directory in enumerate(directories, rows.next_id(connection, "_run_dirs"))
+    ]
+    rows.insert(connection, "_run_dirs", [(run.run_id, run.source_id, run.directory) for run in added])
+    publish_runs(connection, added)
+    return added
+
+
+def publish_runs(connection: sqlite3.Connection, new: list[Run]) -> None:
+    """Gives runs of one experiment their rows in Runs, named after their directories."""
+    if not new:
+        return
+    experiment, taken = experiment_id(connection, new[0].experiment), run_names(connection, new[0].experiment)
+    for run in new:
+        run.name = claim_name(run.directory, taken)
+    rows.insert(connection, "Runs", [(run.run_id, experiment, run.name, None, 0) for run in new])
+
+
+def run_names(connection: sqlite3.Connection, experiment: str) -> set[str]:
+    found = connection.execute(
+        "SELECT run_name FROM Runs JOIN Experiments USING (experiment_id) WHERE experiment_name = ?", (experiment,)
+    )
+    return {name for (name,) in found}
+
+
+def claim_name(wanted: str, taken: set[str]) -> str:
+    """`wanted`, with a number if `rename` has given it to another run."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted} ({number})"
+    taken.add(name)
+    return name
+
+
+def save_places(connection: sqlite3.Connection, changed: Iterable[Run]) -> None:
+    """Saves where runs are, what they are called, and whether they are missing."""
+    changed = list(changed)
+    # Runs may take over each other's names, so first free them all. No name is a blob.
+    connection.executemany(
+        "UPDATE Runs SET run_name = CAST(run_id AS BLOB) WHERE run_id = ?", [(run.run_id,) for run in changed]
+    )
+    for run in changed:
+        connection.execute(
+            "UPDATE _run_dirs SET source_id = ?, directory = ? WHERE run_id = ?",
+            (run.source_id, run.directory, run.run_id),
+        )
+        connection.execute(
+            "UPDATE Runs SET run_name = ?, missing = ? WHERE run_id = ?", (run.name, run.missing, run.run_id)
+        )
+
+
+def update_started_times(connection: sqlite3.Connection, run_ids: Iterable[int]) -> None:
+    connection.executemany(
+        "UPDATE Runs SET started_time = (SELECT min(first_wall_time) FROM _files f WHERE f.run_id = Runs.run_id "
+        "  AND first_wall_time > 0 AND NOT barred AND NOT replaced) WHERE run_id = ?",
+        [(run_id,) for run_id in run_ids],
+    )
+
+
+def source_problems(connection: sqlite3.Connection, source_id: int) -> set[SourceProblem]:
+    return set(
+        connection.execute("SELECT directory, kind, message FROM _source_problems WHERE source_id = ?", (source_id,))
+    )
+
+
+def save_source_problems(connection: sqlite3.Connection, source_id: int, problems: set[SourceProblem]) -> None:
+    connection.execute("DELETE FROM _source_problems WHERE source_id = ?", (source_id,))
+    rows.insert(connection, "_source_problems", [(source_id, *problem) for problem in sorted(problems)])
+
+
+def shows_orphans(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT show_orphans FROM _state").fetchone()[0])
+
+
+def set_shows_orphans(connection: sqlite3.Connection, show: bool) -> None:
+    connection.execute("UPDATE _state SET show_orphans = ?", (show,))
+
+
+def count_orphans(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT total(orphans) FROM _series WHERE orphans > 0").fetchone()[0])

@@ -1,0 +1,234 @@
+"""Opening, checking and creating the database, and transactions on it."""
+
+import contextlib
+import os
+import sqlite3
+import time
+import urllib.parse
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from dbimport.errors import DatabaseRefusedError, DbImportError
+from dbimport.store import journal
+from dbimport.store.journal import Journal
+
+APPLICATION_ID = int.from_bytes(b"dbim", "big")
+FORMAT_VERSION = 1
+MIN_SQLITE = (3, 37)
+PAGE_BYTES = 16384
+CACHE_KIB = 8192
+WAL_LIMIT_BYTES = 64 << 20
+BUSY_SECONDS = 30.0
+
+Provider = Callable[[], sqlite3.Connection]
+Path = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+class StaleError(DbImportError):
+    """Someone else has written since the importer read its state, so what it has not committed is void."""
+
+
+def uri(path: Path, options: str) -> str:
+    absolute = os.fsencode(os.path.abspath(path)).replace(os.fsencode(os.sep), b"/")
+    return f"file://{urllib.parse.quote(b'/' + absolute.lstrip(b'/'))}?{options}"
+
+
+def connect(path: Path, mode: str = "rwc") -> sqlite3.Connection:
+    """A connection in autocommit mode that any one thread at a time may use."""
+    name = os.fspath(path)
+    if os.path.isdir(name):
+        raise DatabaseRefusedError(f"{name} is a directory, not a database file.")
+    if mode != "rwc" and not os.path.exists(name):
+        raise DatabaseRefusedError(f"There is no database at {name}. Create it with: dbimport reload LOGDIR")
+    try:
+        return sqlite3.connect(
+            uri(name, f"mode={mode}"), uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+    except sqlite3.OperationalError as error:
+        raise DatabaseRefusedError(f"Cannot open {name}: {error}. Check its directory and permissions.") from error
+
+
+def open_existing(path: Path, writable: bool = False) -> sqlite3.Connection:
+    """Opens a dbimport database, and never creates one."""
+    try:
+        return _checked(connect(path, "rw" if writable else "ro"), path, writable)
+    except sqlite3.OperationalError:
+        # Reading in WAL mode takes a -shm file. Where none can be made, and there is no WAL, nobody is writing.
+        name = os.path.realpath(path)
+        if writable or os.access(os.path.dirname(name), os.W_OK) or os.path.exists(f"{name}-wal"):
+            raise
+        return _checked(connect(path, "ro&immutable=1"), path, writable)
+
+
+def _checked(connection: sqlite3.Connection, path: Path, writable: bool) -> sqlite3.Connection:
+    try:
+        if is_empty(connection):
+            raise DatabaseRefusedError(f"{os.fspath(path)} is empty. Fill it with: dbimport reload LOGDIR")
+        if writable:
+            tune(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def path_of(connection: sqlite3.Connection) -> str:
+    """The database's file, or "" if it is in memory."""
+    factory, connection.text_factory = connection.text_factory, bytes
+    try:
+        return os.fsdecode(connection.execute("PRAGMA database_list").fetchone()[2])
+    finally:
+        connection.text_factory = factory
+
+
+def is_empty(connection: sqlite3.Connection) -> bool:
+    """Whether there is no schema yet. Refuses any schema but ours, having written nothing."""
+    if sqlite3.sqlite_version_info < MIN_SQLITE:
+        raise DatabaseRefusedError(f"dbimport needs SQLite 3.37 or later; this Python has {sqlite3.sqlite_version}.")
+    try:
+        application, version, objects = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+    except sqlite3.DatabaseError as error:
+        if "not a database" not in str(error):
+            raise
+        raise DatabaseRefusedError("The --db file is not an SQLite database. It was left untouched.") from error
+    if (application, version) == (APPLICATION_ID, FORMAT_VERSION):
+        return False
+    if (application, version, objects) == (0, 0, 0):
+        return True
+    if application == APPLICATION_ID:
+        cause = f"has format version {version}, and this dbimport reads version {FORMAT_VERSION}. Upgrade dbimport"
+    elif application & 0xFFFFFFFF == 0xFEEDABEE:
+        cause = "is a TensorBoard 1.x database. Import the logs into a new file"
+    else:
+        cause = "belongs to another program. Choose another file"
+    raise DatabaseRefusedError(f"{path_of(connection) or 'The database'} {cause}; this one was left untouched.")
+
+
+def tune(connection: sqlite3.Connection) -> None:
+    """The settings that last only as long as a connection."""
+    connection.execute("PRAGMA synchronous = normal")
+    connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+    connection.execute(f"PRAGMA journal_size_limit = {WAL_LIMIT_BYTES}")
+
+
+def prepare(connection: sqlite3.Connection, wanted: Journal | None = None) -> None:
+    """Creates the schema if there is none, and sets the journal mode. A mode that is asked for is remembered."""
+    empty = is_empty(connection)
+    remembered = None if empty else connection.execute("SELECT journal FROM _state").fetchone()[0]
+    mode = journal.choose(path_of(connection), wanted or remembered)
+    if empty:
+        connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+    _while_busy(connection, lambda: journal.apply(connection, mode))
+    tune(connection)
+    if empty or (wanted and wanted != remembered):
+        with transaction(connection):
+            if is_empty(connection):
+                _create_schema(connection)
+            connection.execute("UPDATE _state SET journal = ?", (wanted,))
+
+
+def _create_schema(connection: sqlite3.Connection) -> None:
+    with open(os.path.join(os.path.dirname(__file__), "schema.sql"), encoding="utf-8") as file:
+        statement = ""
+        for line in file:  # executescript() would commit first
+            statement += line
+            if sqlite3.complete_statement(statement):
+                connection.execute(statement)
+                statement = ""
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+@contextlib.contextmanager
+def borrow(provider: Provider) -> Iterator[sqlite3.Connection]:
+    """A connection from a caller's provider, with plain settings.
+
+    A provider that hands out one connection again and again keeps it, open and set as it was.
+    """
+    connection = provider()
+    second = provider()
+    shared = second is connection
+    if not shared:
+        second.close()
+    plain = {"autocommit": True, "isolation_level": None, "row_factory": None, "text_factory": str}
+    saved = {name: getattr(connection, name) for name in plain if hasattr(connection, name)}
+    try:
+        for name in saved:
+            setattr(connection, name, plain[name])
+        if connection.in_transaction:
+            connection.execute("COMMIT")
+        yield connection
+    finally:
+        if shared:
+            for name, value in saved.items():
+                setattr(connection, name, value)
+        else:
+            connection.close()
+
+
+def _while_busy(connection: sqlite3.Connection, action: Callable[[], T]) -> T:
+    """Retries for the connection's busy timeout. SQLite's own wait is deaf to Ctrl-C, and sleeps through short gaps."""
+    milliseconds = connection.execute("PRAGMA busy_timeout").fetchone()[0]
+    deadline = time.monotonic() + milliseconds / 1000
+    connection.execute("PRAGMA busy_timeout = 0")
+    try:
+        while True:
+            try:
+                return action()
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.002)
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {milliseconds}")
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    """A write transaction. It gives the database a new revision."""
+    try:
+        _while_busy(connection, lambda: connection.execute("BEGIN IMMEDIATE"))
+        yield
+        connection.execute("UPDATE _state SET revision = ?", (revision_after(revision(connection)),))
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+
+
+@contextlib.contextmanager
+def snapshot(connection: sqlite3.Connection) -> Iterator[None]:
+    """A read transaction, so that several queries see one state."""
+    connection.execute("BEGIN")
+    try:
+        yield
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+
+
+def revision(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT revision FROM _state").fetchone()[0])
+
+
+def revision_after(current: int) -> int:
+    return (current + 1) % 2**63
+
+
+class Store:
+    """An importer's connection. Its transactions commit only on top of the state that it has seen."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        self.revision = revision(connection)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with transaction(self.connection):
+            if revision(self.connection) != self.revision:
+                raise StaleError("Another program keeps changing the database. Try again when it has finished.")
+            yield self.connection
+        self.revision = revision_after(self.revision)

@@ -1,0 +1,89 @@
+"""What is stored about event files themselves: how far each was read, and how to know it again."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+
+from dbimport.events.model import Metadata, Problem
+from dbimport.store.state import FileState, LedgerChunk, PathState
+
+# A ledger chunk is extended until it reaches either size, so that small polls leave few rows.
+_CHUNK_DIGEST_BYTES = 1024
+_CHUNK_SPAN_BYTES = 1 << 20
+
+
+def load(connection: sqlite3.Connection, run_id: int) -> list[FileState]:
+    found = connection.execute(
+        "SELECT file_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, left_out, replaced, barred, "
+        "  (SELECT json_group_array(json_array(byte_offset, end_offset)) FROM _file_problems p "
+        "   WHERE p.file_id = f.file_id AND end_offset IS NOT NULL) "
+        "FROM _files f WHERE run_id = ?",
+        (run_id,),
+    )
+    return [
+        FileState._make((*row, frozenset(left_out.split()), replaced, barred, tuple(map(tuple, json.loads(gaps)))))
+        for *row, left_out, replaced, barred, gaps in found
+    ]
+
+
+def save(connection: sqlite3.Connection, files: Iterable[tuple[int, FileState]]) -> None:
+    connection.executemany(
+        "INSERT OR REPLACE INTO _files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [
+            (file.file_id, run_id, *file[1:8], " ".join(sorted(file.left_out)), int(file.replaced), int(file.barred))
+            for run_id, file in files
+        ],
+    )
+
+
+def first_metadata(connection: sqlite3.Connection, run_id: int) -> dict[str, Metadata]:
+    """The decoder's state for a run."""
+    found = connection.execute(
+        "SELECT tag_name, plugin_name, plugin_data, display_name, description, data_class FROM Tags "
+        "WHERE run_id = ? AND plugin_name != '' ORDER BY tag_id DESC",
+        (run_id,),
+    )
+    return {row[0]: Metadata._make(row[1:]) for row in found}
+
+
+def save_paths(connection: sqlite3.Connection, paths: dict[tuple[int, str], PathState | None]) -> None:
+    connection.executemany(
+        "DELETE FROM _paths WHERE run_id = ? AND name = ?", [key for key, path in paths.items() if path is None]
+    )
+    connection.executemany(
+        "INSERT OR REPLACE INTO _paths VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [(*key, path.size, path.stamp, *(path.problem or (None,) * 3)) for key, path in paths.items() if path],
+    )
+
+
+def add_problems(connection: sqlite3.Connection, file_id: int, problems: Iterable[tuple[Problem, int | None]]) -> None:
+    connection.executemany(
+        "INSERT INTO _file_problems VALUES (?, ?, ?, ?, ?)",
+        [(file_id, problem.offset, end, problem.kind, problem.message) for problem, end in problems],
+    )
+
+
+def ledger_before(connection: sqlite3.Connection, file_id: int, offset: int, count: int = 2) -> list[LedgerChunk]:
+    """The last chunks that start before `offset`, in order."""
+    found = connection.execute(
+        "SELECT start_offset, end_offset, digests FROM _ledger WHERE file_id = ? AND start_offset < ? "
+        "ORDER BY start_offset DESC LIMIT ?",
+        (file_id, offset, count),
+    )
+    return sorted(map(LedgerChunk._make, found))
+
+
+def extend_ledger(connection: sqlite3.Connection, file_id: int, chunk: LedgerChunk) -> None:
+    for last in ledger_before(connection, file_id, chunk.start, 1) if chunk.start else ():
+        digests = last.digests + chunk.digests
+        if (
+            last.end == chunk.start
+            and len(digests) <= _CHUNK_DIGEST_BYTES
+            and chunk.end - last.start <= _CHUNK_SPAN_BYTES
+        ):
+            connection.execute(
+                "UPDATE _ledger SET end_offset = ?, digests = ? WHERE file_id = ? AND start_offset = ?",
+                (chunk.end, digests, file_id, last.start),
+            )
+            return
+    connection.execute("INSERT INTO _ledger VALUES (?, ?, ?, ?)", (file_id, *chunk))

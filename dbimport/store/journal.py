@@ -1,0 +1,58 @@
+"""Chooses between WAL and a rollback journal.
+
+WAL coordinates through shared memory, so it is unsafe when processes on several machines open one file.
+"""
+
+import logging
+import os
+import re
+import sqlite3
+from typing import Literal
+
+from dbimport.errors import UsageError
+
+logger = logging.getLogger(__name__)
+
+Journal = Literal["wal", "rollback"]
+
+_MOUNTS = "/proc/self/mounts"
+_NETWORK_FILESYSTEMS = re.compile(
+    r"nfs\d?|lustre|cifs|smb\w*|gpfs|beegfs|ceph|glusterfs|afs|9p|panfs|wekafs|ocfs2|gfs2|virtiofs"
+    r"|fuse\.(sshfs|s3fs|gcsfuse|glusterfs|juicefs|ceph-fuse|rclone|daos)"
+)
+
+
+def network_filesystem(path: str) -> str | None:
+    """The type of the filesystem that holds `path`, if it is a network one. Only Linux can tell."""
+    try:
+        with open(_MOUNTS, "rb") as file:
+            mounts = [line.split() for line in file]
+    except OSError:
+        return None
+    real, longest, found = os.fsencode(os.path.realpath(path)) + b"/", -1, ""
+    for _, escaped, kind, *_ in mounts:
+        point = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), escaped).rstrip(b"/") + b"/"
+        if real.startswith(point) and len(point) >= longest:
+            longest, found = len(point), os.fsdecode(kind)
+    return found if _NETWORK_FILESYSTEMS.fullmatch(found) else None
+
+
+def choose(path: str, wanted: Journal | None) -> Journal:
+    if wanted not in (None, "wal", "rollback"):
+        raise UsageError(f"The journal must be 'wal' or 'rollback', not {wanted!r}.")
+    if wanted:
+        return wanted
+    if path and (filesystem := network_filesystem(path)):
+        logger.warning(
+            "%s is on %s, where WAL is unsafe, so it uses a rollback journal and readers wait for commits. "
+            "A local disk is faster; --journal wal overrides this.",
+            path,
+            filesystem,
+        )
+        return "rollback"
+    return "wal"
+
+
+def apply(connection: sqlite3.Connection, journal: Journal) -> None:
+    if (connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal") != (journal == "wal"):
+        connection.execute("PRAGMA journal_mode = wal" if journal == "wal" else "PRAGMA journal_mode = delete")

@@ -1,0 +1,115 @@
+"""One importer at a time.
+
+The lock is the operating system's, on a file beside the database, so it ends with its process however that ends.
+Readers, rename and remove never take it. The file also says who holds it, and when they last finished a cycle.
+"""
+
+import contextlib
+import json
+import os
+import sys
+import time
+from typing import Any
+
+from dbimport.errors import ImporterBusyError
+
+_PATIENCE_SECONDS = 0.25  # `status` holds the lock for an instant to see whether anyone does
+_NOTE_BYTES = 1024
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(descriptor: int, shared: bool) -> None:
+        os.lseek(descriptor, _NOTE_BYTES, os.SEEK_SET)  # Windows lets nobody read a locked range
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError as error:
+            raise BlockingIOError from error
+
+else:
+    import fcntl
+
+    def _lock(descriptor: int, shared: bool) -> None:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
+def _try_lock(descriptor: int, shared: bool = False) -> bool:
+    try:
+        _lock(descriptor, shared)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass  # A filesystem without locks. Store.transaction still keeps two importers from storing a point twice.
+    return True
+
+
+def _lock_path(database: str) -> str:
+    return f"{os.path.realpath(database)}-lock"
+
+
+def holder(database: str) -> dict[str, Any] | None:
+    """The pid, host, since and last_cycle of the importer that is running, if one is."""
+    try:
+        with open(_lock_path(database), "rb", buffering=0) as file:
+            note = file.read(_NOTE_BYTES)
+            if _try_lock(file.fileno(), shared=True):
+                return None
+    except OSError:
+        return None
+    try:
+        return dict(json.loads(note))
+    except ValueError:
+        return {"pid": None, "host": None, "since": None, "last_cycle": None}
+
+
+class ImporterLock:
+    """Reentrant, so that a daemon can hold it across cycles."""
+
+    def __init__(self, database: str) -> None:
+        self._database = database
+        self._depth = 0
+        self._descriptor: int | None = None
+        self._since = 0.0
+
+    def __enter__(self) -> "ImporterLock":
+        if self._database and not self._depth:
+            self._descriptor, self._since = self._acquire(), time.time()
+            self._write_note(None)
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if self._descriptor is not None and not self._depth:
+            with contextlib.suppress(OSError):
+                os.unlink(_lock_path(self._database))
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def record_cycle(self) -> None:
+        self._write_note(time.time())
+
+    def _acquire(self) -> int:
+        path, deadline = _lock_path(self._database), time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            with contextlib.suppress(FileNotFoundError):
+                # The last holder may have unlinked the file that we opened.
+                if _try_lock(descriptor) and os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                    return descriptor
+            os.close(descriptor)
+            if time.monotonic() > deadline and (other := holder(self._database)):
+                raise ImporterBusyError(
+                    f"Another importer (pid {other['pid']} on {other['host']}) is writing {self._database}. "
+                    "Stop it or wait for it; reading needs no lock."
+                )
+            time.sleep(0.01)
+
+    def _write_note(self, last_cycle: float | None) -> None:
+        if self._descriptor is None:
+            return
+        host = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME")
+        note = {"pid": os.getpid(), "host": host, "since": self._since, "last_cycle": last_cycle}
+        with contextlib.suppress(OSError):  # on a full disk the lock still works
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            os.write(self._descriptor, json.dumps(note).encode().ljust(_NOTE_BYTES))

@@ -1,0 +1,91 @@
+"""The Tags and _series rows that one transaction works on."""
+
+import itertools
+import operator
+import sqlite3
+from dataclasses import dataclass
+
+from dbimport.events.model import Tag
+from dbimport.store import rows
+
+
+@dataclass(slots=True, eq=False)
+class Series:
+    """A row of _series, where each field is described."""
+
+    series_id: int
+    tag_id: int
+    file_id: int
+    first_step: int
+    first_wall_time: float | None
+    max_step: int
+    newest_wall_time: float = 0.0
+    points: int = 0
+    orphans: int = 0
+    loose: int = 0
+    max_parts: int = 0
+    cutoff: int | None = None
+
+
+_COLUMNS = tuple(Series.__dataclass_fields__)
+_CHANGING = _COLUMNS[_COLUMNS.index("max_step") :]
+_as_row = operator.attrgetter(*_COLUMNS)
+_as_update = operator.attrgetter(*_CHANGING, "series_id")
+
+
+class SeriesTable:
+    """Allots ids, and saves the rows of all runs together."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        self.tag_ids = itertools.count(rows.next_id(connection, "Tags"))
+        self._first_new_id = rows.next_id(connection, "_series")
+        self.series_ids = itertools.count(self._first_new_id)
+        self.new_tags: list[tuple[object, ...]] = []
+        self.changed: dict[int, Series] = {}
+
+    def save(self) -> None:
+        rows.insert(self.connection, "Tags", self.new_tags)
+        changed = self.changed.values()
+        rows.insert(self.connection, "_series", [_as_row(s) for s in changed if s.series_id >= self._first_new_id])
+        self.connection.executemany(
+            f"UPDATE _series SET {' = ?, '.join(_CHANGING)} = ? WHERE series_id = ?",
+            [_as_update(s) for s in changed if s.series_id < self._first_new_id],
+        )
+
+
+class RunSeries:
+    """The tags and series of one run."""
+
+    def __init__(self, table: SeriesTable, run_id: int) -> None:
+        self.table, self.run_id = table, run_id
+        found = table.connection.execute(
+            "SELECT tag_name, plugin_name, kind, tag_id FROM Tags WHERE run_id = ?", (run_id,)
+        )
+        self.tag_ids: dict[tuple[str, str, str], int] = {row[:3]: row[3] for row in found}
+        self.series: dict[tuple[int, int], Series] = {}
+        if self.tag_ids:
+            found = table.connection.execute(
+                "SELECT s.* FROM Tags t JOIN _series s USING (tag_id) WHERE run_id = ?", (run_id,)
+            )
+            self.series = {row[1:3]: Series(*row) for row in found}
+
+    def tag_id(self, tag: Tag) -> int:
+        plugin, content, display_name, description, data_class = tag.metadata
+        key = (tag.name, plugin, tag.kind)
+        tag_id = self.tag_ids.get(key)
+        if tag_id is None:
+            tag_id = self.tag_ids[key] = next(self.table.tag_ids)
+            self.table.new_tags.append(
+                (tag_id, self.run_id, tag.name, display_name, plugin, content, description, data_class, tag.kind)
+            )
+        return tag_id
+
+    def to_append(self, tag: Tag, file_id: int, step: int, wall_time: float) -> Series:
+        """The series that is about to get points, of which the first has this step and wall time."""
+        key = (self.tag_id(tag), file_id)
+        series = self.series.get(key)
+        if series is None:
+            series = self.series[key] = Series(next(self.table.series_ids), *key, step, wall_time, step)
+        self.table.changed[series.series_id] = series
+        return series

@@ -1,0 +1,155 @@
+"""The one commit path.
+
+Batches gather in memory and are written by commit(). Its transaction holds rows, tag metadata and file offsets
+together, so every event is stored exactly once whatever kills the process. The write lock is held only meanwhile.
+"""
+
+import sqlite3
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from dbimport.events import columns
+from dbimport.events.columns import ROW
+from dbimport.events.model import Item, Problem, Tag
+from dbimport.store import catalog, deletion, files, restarts, rows
+from dbimport.store.connection import Store
+from dbimport.store.items import ItemWriter
+from dbimport.store.scalars import ScalarWriter
+from dbimport.store.series import RunSeries, SeriesTable
+from dbimport.store.state import EventBatch, FileChanged, FileRewound, FileState, LedgerChunk, Note, PathState, Run
+
+COMMIT_BYTES = 24 << 20
+COMMIT_SECONDS = 1.0
+_ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides its data
+
+
+@dataclass(slots=True)
+class _Epoch:
+    """The points of one file between two STARTs."""
+
+    groups: dict[Tag, int] = field(default_factory=dict)
+    chunks: list[tuple[bytes, bytes]] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _RunChanges:
+    files: dict[int, FileState] = field(default_factory=dict)
+    tags: list[Tag] = field(default_factory=list)
+    epochs: dict[tuple[int, int], _Epoch] = field(default_factory=lambda: defaultdict(_Epoch))
+    restarted_files: set[int] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class _Changes:
+    since: float = field(default_factory=time.monotonic)
+    size: int = 0
+    runs: dict[Run, _RunChanges] = field(default_factory=lambda: defaultdict(_RunChanges))
+    rewound: list[FileRewound] = field(default_factory=list)
+    paths: dict[tuple[int, str], PathState | None] = field(default_factory=dict)
+    ledger: list[tuple[int, LedgerChunk]] = field(default_factory=list)
+    problems: list[tuple[int, list[tuple[Problem, int | None]]]] = field(default_factory=list)
+    session_logs: list[tuple[object, ...]] = field(default_factory=list)
+
+
+class SqliteWriter:
+    def __init__(self, store: Store, commit_bytes: int = COMMIT_BYTES) -> None:
+        self._store, self._commit_bytes = store, commit_bytes
+        self._changes = _Changes()
+
+    def add_batch(self, batch: EventBatch) -> None:
+        changes, decoded, file = self._changes, batch.decoded, batch.file
+        run = changes.runs[batch.run]
+        run.files[file.file_id] = file
+        run.tags += decoded.new_tags
+        epoch = run.epochs[file.file_id, batch.epoch]
+        if decoded.points:
+            groups = epoch.groups
+            table = columns.pack_indexes([groups.setdefault(tag, len(groups)) for tag in decoded.keys])
+            epoch.chunks.append((decoded.points, table))
+        epoch.items += decoded.items
+        changes.ledger.append((file.file_id, LedgerChunk(batch.offset, file.consumed, decoded.digests)))
+        if problems := batch.problems():
+            changes.problems.append((file.file_id, problems))
+        changes.session_logs += [(file.file_id, batch.epoch, *log) for log in decoded.session_logs]
+        if decoded.ends_with_start:
+            run.restarted_files.add(file.file_id)
+
+        objects = 1 + len(decoded.items) + len(decoded.new_tags) + len(problems) + len(decoded.session_logs)
+        changes.size += len(decoded.points) + sum(item.content.size for item in decoded.items)
+        changes.size += objects * _ROW_OBJECT_BYTES
+        if changes.size >= self._commit_bytes or time.monotonic() - changes.since >= COMMIT_SECONDS:
+            self.commit()
+
+    def add_note(self, note: Note) -> None:
+        if isinstance(note, FileRewound):
+            if note.run in self._changes.runs:
+                self.commit()
+            self._changes.rewound.append(note)
+        elif not isinstance(note, FileChanged):
+            self._changes.paths[note.run.run_id, note.name] = note.path
+            return
+        elif note.problem:
+            self._changes.problems.append((note.file.file_id, [(note.problem, None)]))
+        self._changes.runs[note.run].files[note.file.file_id] = note.file
+
+    def commit(self) -> None:
+        changes = self._changes
+        if not (changes.runs or changes.paths):
+            return
+        with self._store.transaction() as connection:
+            for run, its in changes.runs.items():
+                if run.name is None and not all(file.barred for file in its.files.values()):
+                    catalog.publish_runs(connection, [run])
+            frees_blobs = False
+            for run, file, keep in changes.rewound:
+                frees_blobs |= deletion.delete_points(connection, run.run_id, file.file_id, keep)
+                deletion.delete_ledger(connection, file.file_id)
+            _write_bookkeeping(connection, changes)
+            _write_points(connection, changes)
+            if frees_blobs:
+                deletion.delete_unused_blobs(connection)
+        self._changes = _Changes()
+
+
+def _write_bookkeeping(connection: sqlite3.Connection, changes: _Changes) -> None:
+    files.save(connection, ((run.run_id, file) for run, its in changes.runs.items() for file in its.files.values()))
+    files.save_paths(connection, changes.paths)
+    for file_id, chunk in changes.ledger:
+        files.extend_ledger(connection, file_id, chunk)
+    for file_id, problems in changes.problems:
+        files.add_problems(connection, file_id, problems)
+    rows.insert(connection, "_session_logs", changes.session_logs)
+    catalog.update_started_times(connection, (run.run_id for run in changes.runs))
+
+
+def _write_points(connection: sqlite3.Connection, changes: _Changes) -> None:
+    table, scalars, items = SeriesTable(connection), ScalarWriter(connection), ItemWriter(connection)
+    touched = []
+    for run, its in changes.runs.items():
+        series = RunSeries(table, run.run_id)
+        for tag in its.tags:
+            series.tag_id(tag)
+        for (file_id, epoch), points in its.epochs.items():
+            _write_scalars(scalars, series, file_id, epoch, points)
+            for item in points.items:
+                items.append(series.to_append(item.tag, file_id, item.step, item.wall_time), epoch, item)
+        touched.append((series, its.restarted_files))
+    scalars.flush()
+    items.flush()
+    for series, restarted_files in touched:
+        restarts.apply(series, restarted_files, scalars, items)
+    table.save()
+
+
+def _write_scalars(scalars: ScalarWriter, series: RunSeries, file_id: int, epoch: int, points: _Epoch) -> None:
+    grouped, counts = columns.group(tuple(points.chunks), len(points.groups))
+    points.chunks.clear()
+    data, start = memoryview(grouped), 0
+    for tag, count in zip(points.groups, counts, strict=True):
+        if count:
+            step, wall_time, _ = ROW.unpack_from(data, start)
+            end = start + count * ROW.size
+            scalars.append(series.to_append(tag, file_id, step, wall_time), epoch, data[start:end])
+            start = end
