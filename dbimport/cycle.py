@@ -19,13 +19,16 @@ from dbimport.report import MAX_LISTED_PROBLEMS, ImportProblem, ImportReport
 from dbimport.sinks.base import EventSink
 from dbimport.store import files, rows
 from dbimport.store.connection import Store
-from dbimport.store.state import EventBatch, FileChanged, LedgerChunk, Message, PathChanged, Run, Source
+from dbimport.store.state import EventBatch, FileChanged, FileState, LedgerChunk, Message, PathChanged, Run, Source
 
 logger = logging.getLogger(__name__)
 
 _MAX_LOGGED_PROBLEMS = 20
 _MESSAGE_BYTES = 4096  # charged to the queue for any message, so that it is bounded in number too
 _LIVE_BYTES = 1 << 20
+_THREADED_RUN_BYTES = 256 << 10
+_LOCAL_THREADS = 2  # the kernel on one thread is already several times faster than SQLite
+_REMOTE_THREADS = 8
 
 Progress = Callable[[int, int], None]
 """Called with the bytes done and the bytes in all."""
@@ -42,7 +45,7 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Tuning:
-    threads: int = 1
+    threads: int | None = None  # None: as many as the work rewards
     batch_records: int = loader.BATCH_RECORDS
     batch_bytes: int = loader.BATCH_BYTES
 
@@ -82,7 +85,8 @@ class Cycle:
 
     def _pass(self, work: list[Work]) -> list[Work]:
         """Returns the work that needs another pass, now that the ledgers it asked for are at hand."""
-        loaders = [self._loader(item) for item in work]
+        known = files.load(self._store.connection, (item.run.run_id for item in work))
+        loaders = [self._loader(item, known[item.run.run_id]) for item in work]
         backlogs = [_backlog(each) for each in loaders]
         self._total_bytes = self._report.bytes + sum(backlogs)
         queue = [(False, 0, each) for each in loaders]
@@ -94,7 +98,7 @@ class Cycle:
             ]
             queue.sort(key=lambda entry: entry[:2])
         jobs = [self._job(each, is_backlog) for is_backlog, _, each in queue]
-        pipeline.run(jobs, self._consume, _queue_size, self._tuning.threads)
+        pipeline.run(jobs, self._consume, _queue_size, self._threads(work, sum(backlogs)))
         self._sink.writer.commit()
 
         again = []
@@ -109,9 +113,16 @@ class Cycle:
                 self._report.bytes_behind += max(1, _backlog(each))
         return again
 
-    def _loader(self, work: Work) -> RunLoader:
+    def _threads(self, work: list[Work], backlog_bytes: int) -> int:
+        if self._tuning.threads is not None:
+            return self._tuning.threads
+        if any(item.location.is_remote for item in work):
+            return _REMOTE_THREADS
+        # Small runs are all Python, so threads would only fight over the GIL.
+        return _LOCAL_THREADS if backlog_bytes >= len(work) * _THREADED_RUN_BYTES else 1
+
+    def _loader(self, work: Work, known: list[FileState]) -> RunLoader:
         connection, options, tuning = self._store.connection, work.source.options, self._tuning
-        known = files.load(connection, work.run.run_id)
         book = TagBook(files.first_metadata(connection, work.run.run_id) if known else None)
         context = LoaderContext(
             work.location, options.checksum, self._file_ids, self._ledgers, tuning.batch_records, tuning.batch_bytes
@@ -191,5 +202,4 @@ def _backlog(run_loader: RunLoader) -> int:
 def _queue_size(message: Message) -> int:
     if not isinstance(message, EventBatch):
         return _MESSAGE_BYTES
-    decoded = message.decoded
-    return _MESSAGE_BYTES + len(message.records) + len(decoded.points) + sum(i.content.size for i in decoded.items)
+    return _MESSAGE_BYTES + len(message.records) + len(message.decoded.points) + message.decoded.item_bytes

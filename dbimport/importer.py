@@ -93,7 +93,7 @@ class Importer:
             item for request, location in requests for item in self._plan(store, known, request, location, pace, report)
         ]
         if work:
-            with contextlib.closing(self._sink(SqliteWriter(store))) as sink:
+            with contextlib.closing(SqliteWriter(store)) as writer, contextlib.closing(self._sink(writer)) as sink:
                 Cycle(store, sink, report, self._settings.tuning, limits, progress).run(work)
                 report.op_values = sink.op_values
         for _, location in requests:

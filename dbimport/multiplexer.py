@@ -15,8 +15,6 @@ from dbimport.store import connection
 from dbimport.store.connection import Path, Provider
 from dbimport.store.journal import Journal
 
-DEFAULT_THREADS = 2
-
 
 class DbImportMultiplexer:
     """Imports log directories into the SQLite database that `db_connection_provider` connects to.
@@ -89,7 +87,7 @@ def reload(
     db: Path,
     *,
     name: str | Sequence[str] | None = None,
-    threads: int = DEFAULT_THREADS,
+    threads: int | None = None,
     sink: Literal["sqlite", "import-op"] = "sqlite",
     purge_orphaned_data: bool | None = None,
     checksum: bool | None = None,

@@ -1,6 +1,7 @@
 """The command line. Commands are thin, and import what they need only when they run."""
 
 import contextlib
+import gc
 import os
 import sqlite3
 import sys
@@ -15,6 +16,7 @@ from dbimport.events import native
 
 FAILED = 1
 WRONG_USAGE = 2
+_GC_ALLOCATIONS = 100_000  # importing makes many tuples and hardly any cycles
 
 _DECODER = f"kernel, {native.kernel.CRC} CRC-32C" if native.AVAILABLE else "protobuf; the compiled kernel is not in use"
 
@@ -31,6 +33,7 @@ for _command in (importing.reload, inspecting.status):
 
 def main() -> NoReturn:
     output.configure()
+    gc.set_threshold(_GC_ALLOCATIONS)
     try:
         code = cli.main(prog_name="dbimport", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()

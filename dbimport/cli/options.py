@@ -36,7 +36,12 @@ importing = together(
     click.option(
         "--name", multiple=True, metavar="NAME", help="The experiment's name, once for each LOGDIR. [default: LOGDIR]"
     ),
-    click.option("--threads", type=click.IntRange(min=0), metavar="N", help="Threads that read logs. [default: 2]"),
+    click.option(
+        "--threads",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Threads that read logs. [default: chosen from the work]",
+    ),
     click.option(
         "--purge-orphaned-data/--no-purge-orphaned-data",
         default=None,
@@ -68,5 +73,4 @@ def read_importing(logdirs: tuple[str, ...], given: dict[str, Any]) -> "tuple[li
     requests = multiplexer.make_requests(
         logdirs, given["name"], given["checksum"], given["exclude"] or None, kinds if given["skip"] else None
     )
-    tuning = Tuning(multiplexer.DEFAULT_THREADS if given["threads"] is None else given["threads"])
-    return requests, Settings(given["purge_orphaned_data"], given["journal"], False, tuning)
+    return requests, Settings(given["purge_orphaned_data"], given["journal"], False, Tuning(given["threads"]))

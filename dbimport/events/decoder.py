@@ -3,6 +3,7 @@
 The result is the same with or without the kernel, apart from how many records one call takes.
 """
 
+import functools
 import heapq
 import operator
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 from dbimport import names
 from dbimport.events import framing, native, protos, values
 from dbimport.events.columns import POINT
-from dbimport.events.framing import Bytes, Check, Key, Scan
+from dbimport.events.framing import KEY_PREFIX, Bytes, Check, Key, Scan
 from dbimport.events.model import (
     GRAPH_TAG,
     META_GRAPH_TAG,
@@ -46,6 +47,33 @@ class _MisreadError(Exception):
     """The kernel took a tensor for a scalar or histogram, and its metadata says otherwise."""
 
 
+class _KernelTags(dict[Key, Tag]):
+    """The tag that each of the kernel's keys stands for, worked out on first use."""
+
+    def __init__(self, book: TagBook) -> None:
+        self._book = book
+
+    def __missing__(self, key: Key) -> Tag:
+        form, name, own = _read_key(key)
+        kind, plugin, legacy = _KERNEL_FORMS[form]
+        metadata = own if legacy else self._book.metadata(name, own)
+        if metadata.plugin != plugin:
+            raise _MisreadError
+        tag = self[key] = self._book.tag(name, kind, metadata)
+        return tag
+
+
+@functools.lru_cache(maxsize=1024)  # the runs of a sweep have the same tags
+def _read_key(key: Key) -> tuple[int, str, Metadata]:
+    form, length = KEY_PREFIX.unpack_from(key)
+    own = protos.parse_metadata(key[KEY_PREFIX.size + length :])
+    if own is None:
+        raise _MisreadError
+    _, plugin, legacy = _KERNEL_FORMS[form]
+    name = names.escape(key[KEY_PREFIX.size : KEY_PREFIX.size + length])
+    return form, name, values.as_plugin(own, plugin) if legacy else own
+
+
 class Decoder:
     """Decodes the records of one run."""
 
@@ -58,7 +86,7 @@ class Decoder:
     ) -> None:
         self.book, self.skip, self.keep_origins = book, skip, keep_origins
         self._use_kernel = use_kernel and not keep_origins
-        self._kernel_tags: dict[Key, Tag] = {}
+        self._kernel_tags = _KernelTags(book)
 
     def decode(self, data: Bytes, max_records: int, check: Check) -> Decoded:
         """Decodes valid records from the start of `data`, through the first SessionLog.START at most."""
@@ -78,31 +106,18 @@ class Decoder:
         # Keys and protobuf's records are taken in written order, because a tag's first metadata wins.
         for record, start, end in others:
             while len(tags) < len(keys) and first_records[len(tags)] < record:
-                tags.append(self._kernel_tag(keys[len(tags)]))
+                tags.append(self._kernel_tags[keys[len(tags)]])
             if (
                 builder.add_record(record, start - framing.HEADER_BYTES, data[start:end])
                 and size > end + framing.FOOTER_BYTES
             ):
                 self._forget_since(mark)
                 return self._decode(scan, data, record + 1, check)
-        known = self._kernel_tags.get
-        tags += [known(key) or self._kernel_tag(key) for key in keys[len(tags) :]]
+        tags += map(self._kernel_tags.__getitem__, keys[len(tags) :])
 
         decoded = builder.finish(tags, points, histograms)
         decoded.size, decoded.digests, decoded.new_tags = size, digests, self.book.tags_since(mark)
         return decoded
-
-    def _kernel_tag(self, key: Key) -> Tag:
-        raw_name, form, raw_metadata = key
-        kind, plugin, legacy = _KERNEL_FORMS[form]
-        name, own = names.escape(raw_name), protos.parse_metadata(raw_metadata)
-        if own is None:
-            raise _MisreadError
-        metadata = values.as_plugin(own, plugin) if legacy else self.book.metadata(name, own)
-        if metadata.plugin != plugin:
-            raise _MisreadError
-        tag = self._kernel_tags[key] = self.book.tag(name, kind, metadata)
-        return tag
 
     def _forget_since(self, mark: tuple[int, int]) -> None:
         self.book.forget_since(mark)
@@ -174,6 +189,7 @@ class _Builder:
     def _add(self, record: int, event: Any, tag: Tag, content: float | Content, origin: Any) -> None:
         if isinstance(content, Content):
             self._decoded.items.append(Item(record, tag, event.step, event.wall_time, content))
+            self._decoded.item_bytes += content.size
             origins = self._decoded.item_origins
         else:
             key = self._keys.setdefault(tag, self._first_key + len(self._keys))
@@ -201,6 +217,7 @@ class _Builder:
                 for key, record, step, wall_time, total, low, high, buckets in histograms
             ]
             decoded.items.sort(key=operator.attrgetter("record"))
+            decoded.item_bytes += sum(len(histogram[-1]) for histogram in histograms)
         return decoded
 
 

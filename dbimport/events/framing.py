@@ -17,8 +17,9 @@ MAX_RECORD_BYTES = 512 << 20
 DIGEST_BYTES = 2
 
 Bytes = bytes | memoryview
-Key = tuple[bytes, int, bytes]
-"""A tag, the form of its value, and its serialized metadata."""
+Key = bytes
+"""The form of a value and the length of its tag (KEY_PREFIX), then the tag, then its serialized metadata."""
+KEY_PREFIX = struct.Struct("=II")
 Scan = tuple[
     int,  # where the valid records end
     bytes,  # a digest for each record: the low bits of its payload's CRC

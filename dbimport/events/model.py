@@ -142,6 +142,7 @@ class Decoded:
     keys: list[Tag] = field(default_factory=list)  # what the keys of `points` stand for
     points: bytes = b""  # scalars as columns.POINT, in written order
     items: list[Item] = field(default_factory=list)
+    item_bytes: int = 0
     session_logs: list[SessionLog] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # offsets count from the stretch's start
     left_out: set[str] = field(default_factory=set)  # which skipped kinds occurred

@@ -67,7 +67,6 @@ def read_metadata(metadata: Any) -> Metadata:
     )
 
 
-@functools.lru_cache(maxsize=256)
 def parse_metadata(payload: bytes) -> Metadata | None:
     if not payload:
         return Metadata()

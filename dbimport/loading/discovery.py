@@ -130,7 +130,8 @@ class Reconciler:
         entries = self._listing.runs.get(run.directory, {})
         if len(changed_names(run, entries)) < len(entries) or (not entries and self._was_not_walked(run.directory)):
             return None
-        held = [file for file in files.load(self._store.connection, run.run_id) if file.consumed and not file.replaced]
+        known = files.load(self._store.connection, [run.run_id])[run.run_id]
+        held = [file for file in known if file.consumed and not file.replaced]
         return max(held, key=lambda file: (file.name in run.paths, file.consumed), default=None)
 
     def _moved_to(self, directory: str, candidates: dict[bytes, list[tuple[Run, FileState]]]) -> Run | None:

@@ -89,6 +89,7 @@ class RunLoader:
                 size = self._paths[name].size if name in self._paths else 0
                 yield from self._record(name, PathState(size, "", problem))
         self.finished = True
+        del self._decoder  # with its tags, which add up over many runs
 
     def _visit(self, name: str, entry: Entry) -> Iterator[Message]:
         if not entry.regular or not entry.size:

@@ -1,18 +1,18 @@
 """Log directories on a mounted filesystem."""
 
-import contextlib
-import io
 import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dbimport import names
 from dbimport.errors import explain_briefly
-from dbimport.loading.location import ROOT, Entry, Listing, Pace, Reader, Traffic, is_event_file, join, matches
+from dbimport.loading.location import ROOT, Entry, Listing, Pace, Traffic, is_event_file, join, matches
 
+# Without O_NONBLOCK, a FIFO that has just taken a file's name would hang us.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _SETTLE_SECONDS = 60.0
 # A write in the same clock tick as the last one leaves the timestamps as they were.
 _FINE_TICK_SECONDS = 0.02
@@ -43,18 +43,33 @@ class _Directory:
 
 
 class _Reader:
-    def __init__(self, file: io.FileIO) -> None:
-        self._file = file
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, _OPEN_FLAGS)
 
     def read(self, offset: int, size: int) -> bytes:
-        self._file.seek(offset)
-        data = self._file.read(size)
-        while len(data) < size and (more := self._file.read(size - len(data))):
+        data = _read_at(self._descriptor, size, offset)
+        while len(data) < size and (more := _read_at(self._descriptor, size - len(data), offset + len(data))):
             data += more
         return data
 
+    def __enter__(self) -> "_Reader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+
+def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, size)
+
+
+_read_at: Callable[[int, int, int], bytes] = getattr(os, "pread", _seek_and_read)
+
 
 class LocalLocation:
+    is_remote = False
+
     def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
         self._root = os.path.realpath(path)
         self.key = names.from_os(self._root)
@@ -75,14 +90,8 @@ class LocalLocation:
         except (FileNotFoundError, NotADirectoryError):
             return False
 
-    @contextlib.contextmanager
-    def open(self, directory: str, name: str) -> Iterator[Reader]:
-        # Without O_NONBLOCK, a FIFO that has just taken the file's name would hang us.
-        flag = getattr(os, "O_NONBLOCK", 0)
-        with io.FileIO(
-            self._path(join(directory, name)), opener=lambda path, flags: os.open(path, flags | flag)
-        ) as file:
-            yield _Reader(file)
+    def open(self, directory: str, name: str) -> _Reader:
+        return _Reader(self._path(join(directory, name)))
 
     def take_traffic(self) -> Traffic:
         return Traffic()

@@ -55,6 +55,7 @@ class Location(Protocol):
     """A log directory. Failures are OSErrors."""
 
     key: str  # the same however the directory was spelled
+    is_remote: bool
 
     def scan(self, exclude: tuple[str, ...], pace: Pace | None = None) -> Listing: ...
 

@@ -74,5 +74,5 @@ def _bytes_behind(opened: sqlite3.Connection, source: Source) -> int | None:
         if directory not in runs:
             behind += sum(entry.size for entry in entries.values())
         elif loader.changed_names(run := runs[directory], entries):
-            behind += loader.backlog_bytes(run, entries, files.load(opened, run.run_id))
+            behind += loader.backlog_bytes(run, entries, files.load(opened, [run.run_id])[run.run_id])
     return behind

@@ -15,9 +15,9 @@ from dbimport.store.journal import Journal
 APPLICATION_ID = int.from_bytes(b"dbim", "big")
 FORMAT_VERSION = 1
 MIN_SQLITE = (3, 37)
-PAGE_BYTES = 16384
+PAGE_BYTES = 65536
 CACHE_KIB = 8192
-WAL_LIMIT_BYTES = 64 << 20
+WAL_LIMIT_BYTES = 256 << 20
 BUSY_SECONDS = 30.0
 
 Provider = Callable[[], sqlite3.Connection]

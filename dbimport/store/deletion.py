@@ -3,6 +3,7 @@
 import sqlite3
 
 from dbimport.events.model import skip_word
+from dbimport.store.scalars import OF_SERIES
 
 
 def delete_points(
@@ -19,14 +20,15 @@ def delete_points(
         connection.executemany(
             "DELETE FROM _points WHERE id >= ? AND id < ?",
             connection.execute(
-                "SELECT first_id, first_id + count FROM _segments WHERE series_id = ?", (series_id,)
+                f"SELECT first_id, first_id + count FROM _segments WHERE {OF_SERIES}", (series_id,)
             ).fetchall(),
         )
         for table in ("_parts", "_hparams"):
             connection.execute(
                 f"DELETE FROM {table} WHERE item_id IN (SELECT item_id FROM _items WHERE series_id = ?)", (series_id,)
             )
-        for table in ("_segments", "_items", "_series"):
+        connection.execute(f"DELETE FROM _segments WHERE {OF_SERIES}", (series_id,))
+        for table in ("_items", "_series"):
             connection.execute(f"DELETE FROM {table} WHERE series_id = ?", (series_id,))
         connection.execute(
             "DELETE FROM Tags WHERE tag_id = :tag AND NOT EXISTS (SELECT 1 FROM _series WHERE tag_id = :tag)",

@@ -2,9 +2,11 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable
 
 from dbimport.events.model import Metadata, Problem
+from dbimport.store import rows
 from dbimport.store.state import FileState, LedgerChunk, PathState
 
 # A ledger chunk is extended until it reaches either size, so that small polls leave few rows.
@@ -12,27 +14,31 @@ _CHUNK_DIGEST_BYTES = 1024
 _CHUNK_SPAN_BYTES = 1 << 20
 
 
-def load(connection: sqlite3.Connection, run_id: int) -> list[FileState]:
+def load(connection: sqlite3.Connection, run_ids: Iterable[int]) -> defaultdict[int, list[FileState]]:
     found = connection.execute(
-        "SELECT file_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, left_out, replaced, barred, "
+        "SELECT run_id, file_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, "
+        "  left_out, replaced, barred, "
         "  (SELECT json_group_array(json_array(byte_offset, end_offset)) FROM _file_problems p "
         "   WHERE p.file_id = f.file_id AND end_offset IS NOT NULL) "
-        "FROM _files f WHERE run_id = ?",
-        (run_id,),
+        f"FROM _files f WHERE run_id {rows.AMONG}",
+        (rows.among(run_ids),),
     )
-    return [
-        FileState._make((*row, frozenset(left_out.split()), replaced, barred, tuple(map(tuple, json.loads(gaps)))))
-        for *row, left_out, replaced, barred, gaps in found
-    ]
+    by_run = defaultdict(list)
+    for run_id, *row, left_out, replaced, barred, gaps in found:
+        ranges = tuple(map(tuple, json.loads(gaps)))
+        by_run[run_id].append(FileState._make((*row, frozenset(left_out.split()), replaced, barred, ranges)))
+    return by_run
 
 
 def save(connection: sqlite3.Connection, files: Iterable[tuple[int, FileState]]) -> None:
-    connection.executemany(
-        "INSERT OR REPLACE INTO _files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    rows.insert(
+        connection,
+        "_files",
         [
             (file.file_id, run_id, *file[1:8], " ".join(sorted(file.left_out)), int(file.replaced), int(file.barred))
             for run_id, file in files
         ],
+        replace=True,
     )
 
 
@@ -50,9 +56,11 @@ def save_paths(connection: sqlite3.Connection, paths: dict[tuple[int, str], Path
     connection.executemany(
         "DELETE FROM _paths WHERE run_id = ? AND name = ?", [key for key, path in paths.items() if path is None]
     )
-    connection.executemany(
-        "INSERT OR REPLACE INTO _paths VALUES (?, ?, ?, ?, ?, ?, ?)",
+    rows.insert(
+        connection,
+        "_paths",
         [(*key, path.size, path.stamp, *(path.problem or (None,) * 3)) for key, path in paths.items() if path],
+        replace=True,
     )
 
 
@@ -73,17 +81,17 @@ def ledger_before(connection: sqlite3.Connection, file_id: int, offset: int, cou
     return sorted(map(LedgerChunk._make, found))
 
 
-def extend_ledger(connection: sqlite3.Connection, file_id: int, chunk: LedgerChunk) -> None:
-    for last in ledger_before(connection, file_id, chunk.start, 1) if chunk.start else ():
-        digests = last.digests + chunk.digests
-        if (
-            last.end == chunk.start
-            and len(digests) <= _CHUNK_DIGEST_BYTES
-            and chunk.end - last.start <= _CHUNK_SPAN_BYTES
-        ):
+def extend_ledgers(connection: sqlite3.Connection, chunks: list[tuple[int, LedgerChunk]]) -> None:
+    new = []
+    for file_id, chunk in chunks:
+        is_small = len(chunk.digests) < _CHUNK_DIGEST_BYTES and chunk.end - chunk.start < _CHUNK_SPAN_BYTES
+        before = ledger_before(connection, file_id, chunk.start, 1) if is_small and chunk.start else None
+        last = before[0] if before and before[0].end == chunk.start else None
+        if last and len(last.digests) < _CHUNK_DIGEST_BYTES and last.end - last.start < _CHUNK_SPAN_BYTES:
             connection.execute(
                 "UPDATE _ledger SET end_offset = ?, digests = ? WHERE file_id = ? AND start_offset = ?",
-                (chunk.end, digests, file_id, last.start),
+                (chunk.end, last.digests + chunk.digests, file_id, last.start),
             )
-            return
-    connection.execute("INSERT INTO _ledger VALUES (?, ?, ?, ?)", (file_id, *chunk))
+        else:
+            new.append((file_id, *chunk))
+    rows.insert(connection, "_ledger", new)

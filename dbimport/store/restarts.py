@@ -12,9 +12,10 @@ from collections.abc import Iterable
 
 from dbimport.events.columns import is_usable_time
 from dbimport.events.model import NEVER_ORPHANED, SESSION_START
+from dbimport.store import rows
 from dbimport.store.items import ItemWriter
 from dbimport.store.scalars import ScalarWriter
-from dbimport.store.series import RunSeries, Series
+from dbimport.store.series import RunSeries, Series, SeriesTable
 
 _EVERY_STEP = -(2**63)
 
@@ -49,12 +50,26 @@ def _limit(cutoff: int | None, own_starts: list[int], epoch: int) -> int | None:
     return _lower(cutoff, own_starts[first_later] if first_later < len(own_starts) else None)
 
 
-def apply(run: RunSeries, restarted_files: set[int], scalars: ScalarWriter, items: ItemWriter) -> None:
-    """Brings a run's orphans up to date. `restarted_files` have had a START in this transaction."""
+def apply(table: SeriesTable, restarted_files: set[int], scalars: ScalarWriter, items: ItemWriter) -> None:
+    """Brings the orphans of the table's runs up to date. `restarted_files` have had a START in this transaction."""
+    by_run: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    query = f"SELECT run_id, file_id, replaced, epoch FROM _files WHERE run_id {rows.AMONG}"
+    for row in table.connection.execute(query, (rows.among(table.runs),)):
+        by_run[row[0]].append(row[1:])
+    for run_id, files in by_run.items():
+        run, (_, replaced, starts) = table.runs[run_id], files[0]
+        if len(files) > 1 or replaced or starts > 1 or any(s.cutoff is not None for s in run.series.values()):
+            _apply(run, files, restarted_files, scalars, items)
+
+
+def _apply(
+    run: RunSeries,
+    files: list[tuple[int, int, int]],
+    restarted_files: set[int],
+    scalars: ScalarWriter,
+    items: ItemWriter,
+) -> None:
     connection = run.table.connection
-    files = connection.execute("SELECT file_id, replaced, epoch FROM _files WHERE run_id = ?", (run.run_id,)).fetchall()
-    if len(files) == 1 and files[0][1:] < (False, 2) and not any(s.cutoff is not None for s in run.series.values()):
-        return
     replaced = {file_id for file_id, is_replaced, _ in files if is_replaced}
     starts: dict[int, list[Restart]] = {
         file_id: connection.execute(

@@ -17,6 +17,7 @@ from dbimport.store import rows
 from dbimport.store.series import Series
 
 BLOCK_POINTS = 1024
+OF_SERIES = "loose IN (0, 1) AND series_id = ?"  # finds a series' segments by their key
 _FIRST_LOOSE_ID = -(2**46)  # small enough for exact arithmetic in a double
 _INSERT_SIZES = (1024, 32, 1)
 
@@ -62,7 +63,7 @@ class ScalarWriter:
     def mark_orphans(self, series: Series, limit_of: Callable[[int], int | None]) -> int:
         """Orphans the points at or above their epoch's limit, restores the others, and returns how many orphans."""
         segments = self._connection.execute(
-            "SELECT first_seq, first_id, count, epoch, orphaned, min_step, max_step FROM _segments WHERE series_id = ?",
+            f"SELECT first_seq, first_id, count, epoch, orphaned, min_step, max_step FROM _segments WHERE {OF_SERIES}",
             (series.series_id,),
         ).fetchall()
         orphans = 0
@@ -75,14 +76,14 @@ class ScalarWriter:
             orphans += count * orphaned
             if orphaned != was_orphaned:
                 self._connection.execute(
-                    "UPDATE _segments SET orphaned = ? WHERE series_id = ? AND first_seq = ?",
+                    f"UPDATE _segments SET orphaned = ? WHERE {OF_SERIES} AND first_seq = ?",
                     (orphaned, series.series_id, seq),
                 )
         self.flush()
         return orphans
 
     def _split(self, series: Series, seq: int, first_id: int, count: int, epoch: int, limit: int) -> int:
-        self._connection.execute("DELETE FROM _segments WHERE series_id = ? AND first_seq = ?", (series.series_id, seq))
+        self._connection.execute(f"DELETE FROM _segments WHERE {OF_SERIES} AND first_seq = ?", (series.series_id, seq))
         points = self._connection.execute(
             "SELECT step, wall_time, value FROM _points WHERE id >= ? AND id < ? ORDER BY id",
             (first_id, first_id + count),
@@ -103,13 +104,11 @@ class ScalarWriter:
         loose = self._connection.execute(
             "SELECT epoch, orphaned, id, step, wall_time, value FROM _segments "
             "CROSS JOIN _points ON id >= first_id AND id < first_id + count "
-            "WHERE series_id = ? AND first_seq >= ? ORDER BY first_seq, id",
-            (series.series_id, seq),
+            "WHERE loose = 1 AND series_id = ? ORDER BY first_seq, id",
+            (series.series_id,),
         ).fetchall()
         self._connection.executemany("DELETE FROM _points WHERE id = ?", [point[2:3] for point in loose])
-        self._connection.execute(
-            "DELETE FROM _segments WHERE series_id = ? AND first_seq >= ?", (series.series_id, seq)
-        )
+        self._connection.execute("DELETE FROM _segments WHERE loose = 1 AND series_id = ?", (series.series_id,))
         stretches = [
             (state, columns.pack_rows(point[3:] for point in points))
             for state, points in itertools.groupby(loose, key=operator.itemgetter(0, 1))
@@ -134,7 +133,9 @@ class ScalarWriter:
         while start < len(data):
             block = data[start : start + (BLOCK_POINTS - seq % BLOCK_POINTS) * ROW.size]
             count, extremes = len(block) // ROW.size, columns.extremes(block)
-            self._segments.append((series.series_id, seq, first_id, count, epoch, int(orphaned), *extremes[1:]))
+            self._segments.append(
+                (int(first_id < 0), series.series_id, seq, first_id, count, epoch, int(orphaned), *extremes[1:])
+            )
             if extremes[0] > series.newest_wall_time:
                 series.newest_wall_time = extremes[0]
             if extremes[2] > series.max_step:

@@ -147,6 +147,7 @@ INSERT INTO _points (id) VALUES (0);  -- in no segment; keeps automatic ids posi
 
 -- Consecutive points of a series with consecutive ids. None spans a START or a multiple of 1,024 in seq.
 CREATE TABLE _segments (
+  loose INTEGER NOT NULL,  -- its ids are negative; first in the key, so that live polls rewrite few pages
   series_id INTEGER NOT NULL,
   first_seq INTEGER NOT NULL,
   first_id INTEGER NOT NULL,
@@ -160,7 +161,7 @@ CREATE TABLE _segments (
   min_at INTEGER,  -- positions within the segment of the first minimum, maximum and NaN
   max_at INTEGER,
   nan_at INTEGER,
-  PRIMARY KEY (series_id, first_seq)
+  PRIMARY KEY (loose, series_id, first_seq)
 ) WITHOUT ROWID;
 
 -- Every other point.
@@ -217,7 +218,7 @@ SELECT s.tag_id, f.first_wall_time AS file_time, f.name AS file, f.file_id, g.*,
        NOT g.orphaned OR (SELECT show_orphans FROM _state) AS shown
 FROM _series s
 CROSS JOIN _files f ON f.file_id = s.file_id
-CROSS JOIN _segments g ON g.series_id = s.series_id;
+CROSS JOIN _segments g ON g.loose IN (0, 1) AND g.series_id = s.series_id;
 
 CREATE VIEW _tag_items AS
 SELECT s.tag_id, f.first_wall_time AS file_time, f.name AS file, f.file_id, f.replaced, i.*,

@@ -3,6 +3,7 @@
 import itertools
 import operator
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dbimport.events.model import Tag
@@ -34,15 +35,26 @@ _as_update = operator.attrgetter(*_CHANGING, "series_id")
 
 
 class SeriesTable:
-    """Allots ids, and saves the rows of all runs together."""
+    """Loads and saves the rows of several runs together, and allots ids."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, run_ids: list[int]) -> None:
         self.connection = connection
         self.tag_ids = itertools.count(rows.next_id(connection, "Tags"))
         self._first_new_id = rows.next_id(connection, "_series")
         self.series_ids = itertools.count(self._first_new_id)
         self.new_tags: list[tuple[object, ...]] = []
         self.changed: dict[int, Series] = {}
+        self.runs = {run_id: RunSeries(self, run_id) for run_id in run_ids}
+        found = connection.execute(
+            "SELECT run_id, tag_name, plugin_name, kind, t.tag_id, s.* FROM Tags t LEFT JOIN _series s USING (tag_id) "
+            f"WHERE run_id {rows.AMONG}",
+            (rows.among(run_ids),),
+        )
+        for row in found:
+            run = self.runs[row[0]]
+            run.tag_ids[row[1:4]] = row[4]
+            if row[5] is not None:
+                run.series[row[6:8]] = Series(*row[5:])
 
     def save(self) -> None:
         rows.insert(self.connection, "Tags", self.new_tags)
@@ -52,6 +64,7 @@ class SeriesTable:
             f"UPDATE _series SET {' = ?, '.join(_CHANGING)} = ? WHERE series_id = ?",
             [_as_update(s) for s in changed if s.series_id < self._first_new_id],
         )
+        self.runs.clear()  # they refer to this table, and a cycle would wait for the garbage collector
 
 
 class RunSeries:
@@ -59,31 +72,28 @@ class RunSeries:
 
     def __init__(self, table: SeriesTable, run_id: int) -> None:
         self.table, self.run_id = table, run_id
-        found = table.connection.execute(
-            "SELECT tag_name, plugin_name, kind, tag_id FROM Tags WHERE run_id = ?", (run_id,)
-        )
-        self.tag_ids: dict[tuple[str, str, str], int] = {row[:3]: row[3] for row in found}
+        self.tag_ids: dict[tuple[str, str, str], int] = {}
         self.series: dict[tuple[int, int], Series] = {}
-        if self.tag_ids:
-            found = table.connection.execute(
-                "SELECT s.* FROM Tags t JOIN _series s USING (tag_id) WHERE run_id = ?", (run_id,)
-            )
-            self.series = {row[1:3]: Series(*row) for row in found}
+        self._ids: dict[Tag, int] = {}
 
-    def tag_id(self, tag: Tag) -> int:
-        plugin, content, display_name, description, data_class = tag.metadata
-        key = (tag.name, plugin, tag.kind)
-        tag_id = self.tag_ids.get(key)
-        if tag_id is None:
-            tag_id = self.tag_ids[key] = next(self.table.tag_ids)
-            self.table.new_tags.append(
-                (tag_id, self.run_id, tag.name, display_name, plugin, content, description, data_class, tag.kind)
-            )
-        return tag_id
+    def add_tags(self, tags: Iterable[Tag]) -> None:
+        """Tags get their ids in order of first use, which is how a resumed import knows whose metadata came first."""
+        for tag in tags:
+            plugin, content, display_name, description, data_class = tag.metadata
+            key = (tag.name, plugin, tag.kind)
+            tag_id = self.tag_ids.get(key)
+            if tag_id is None:
+                tag_id = self.tag_ids[key] = next(self.table.tag_ids)
+                self.table.new_tags.append(
+                    (tag_id, self.run_id, tag.name, display_name, plugin, content, description, data_class, tag.kind)
+                )
+            self._ids[tag] = tag_id
 
     def to_append(self, tag: Tag, file_id: int, step: int, wall_time: float) -> Series:
         """The series that is about to get points, of which the first has this step and wall time."""
-        key = (self.tag_id(tag), file_id)
+        if tag not in self._ids:
+            self.add_tags([tag])
+        key = (self._ids[tag], file_id)
         series = self.series.get(key)
         if series is None:
             series = self.series[key] = Series(next(self.table.series_ids), *key, step, wall_time, step)

@@ -4,22 +4,26 @@ Batches gather in memory and are written by commit(). Its transaction holds rows
 together, so every event is stored exactly once whatever kills the process. The write lock is held only meanwhile.
 """
 
+import itertools
 import sqlite3
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from dbimport.events import columns
-from dbimport.events.columns import ROW
+from dbimport.events.columns import POINT, ROW
 from dbimport.events.model import Item, Problem, Tag
 from dbimport.store import catalog, deletion, files, restarts, rows
+from dbimport.store.checkpoints import Checkpointer
 from dbimport.store.connection import Store
 from dbimport.store.items import ItemWriter
 from dbimport.store.scalars import ScalarWriter
 from dbimport.store.series import RunSeries, SeriesTable
 from dbimport.store.state import EventBatch, FileChanged, FileRewound, FileState, LedgerChunk, Note, PathState, Run
 
-COMMIT_BYTES = 24 << 20
+MIN_COMMIT_BYTES = 6 << 20
+MAX_COMMIT_BYTES = 28 << 20
+_BYTES_PER_TAG = 256 * POINT.size  # a run with many tags commits later, so that its segments are not tiny
 COMMIT_SECONDS = 1.0
 _ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides its data
 
@@ -28,7 +32,7 @@ _ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides
 class _Epoch:
     """The points of one file between two STARTs."""
 
-    groups: dict[Tag, int] = field(default_factory=dict)
+    groups: dict[Tag, int] = field(default_factory=lambda: defaultdict(itertools.count().__next__))
     chunks: list[tuple[bytes, bytes]] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
 
@@ -38,14 +42,15 @@ class _RunChanges:
     files: dict[int, FileState] = field(default_factory=dict)
     tags: list[Tag] = field(default_factory=list)
     epochs: dict[tuple[int, int], _Epoch] = field(default_factory=lambda: defaultdict(_Epoch))
-    restarted_files: set[int] = field(default_factory=set)
 
 
 @dataclass(slots=True)
 class _Changes:
     since: float = field(default_factory=time.monotonic)
-    size: int = 0
+    row_bytes: int = 0  # these cost time to write
+    data_bytes: int = 0  # of blobs and the like, which cost little but room
     runs: dict[Run, _RunChanges] = field(default_factory=lambda: defaultdict(_RunChanges))
+    restarted_files: set[int] = field(default_factory=set)
     rewound: list[FileRewound] = field(default_factory=list)
     paths: dict[tuple[int, str], PathState | None] = field(default_factory=dict)
     ledger: list[tuple[int, LedgerChunk]] = field(default_factory=list)
@@ -54,8 +59,8 @@ class _Changes:
 
 
 class SqliteWriter:
-    def __init__(self, store: Store, commit_bytes: int = COMMIT_BYTES) -> None:
-        self._store, self._commit_bytes = store, commit_bytes
+    def __init__(self, store: Store) -> None:
+        self._store, self._checkpointer = store, Checkpointer(store.connection)
         self._changes = _Changes()
 
     def add_batch(self, batch: EventBatch) -> None:
@@ -65,21 +70,26 @@ class SqliteWriter:
         run.tags += decoded.new_tags
         epoch = run.epochs[file.file_id, batch.epoch]
         if decoded.points:
-            groups = epoch.groups
-            table = columns.pack_indexes([groups.setdefault(tag, len(groups)) for tag in decoded.keys])
-            epoch.chunks.append((decoded.points, table))
+            epoch.chunks.append(
+                (decoded.points, columns.pack_indexes(list(map(epoch.groups.__getitem__, decoded.keys))))
+            )
         epoch.items += decoded.items
         changes.ledger.append((file.file_id, LedgerChunk(batch.offset, file.consumed, decoded.digests)))
         if problems := batch.problems():
             changes.problems.append((file.file_id, problems))
         changes.session_logs += [(file.file_id, batch.epoch, *log) for log in decoded.session_logs]
         if decoded.ends_with_start:
-            run.restarted_files.add(file.file_id)
+            changes.restarted_files.add(file.file_id)
 
         objects = 1 + len(decoded.items) + len(decoded.new_tags) + len(problems) + len(decoded.session_logs)
-        changes.size += len(decoded.points) + sum(item.content.size for item in decoded.items)
-        changes.size += objects * _ROW_OBJECT_BYTES
-        if changes.size >= self._commit_bytes or time.monotonic() - changes.since >= COMMIT_SECONDS:
+        changes.row_bytes += len(decoded.points) + objects * _ROW_OBJECT_BYTES
+        changes.data_bytes += decoded.item_bytes
+        if (
+            changes.row_bytes >= max(MIN_COMMIT_BYTES, len(epoch.groups) * _BYTES_PER_TAG)
+            or changes.row_bytes + changes.data_bytes >= MAX_COMMIT_BYTES
+            or time.monotonic() - changes.since >= COMMIT_SECONDS
+        ):
+            self._checkpointer.before_large_commit()
             self.commit()
 
     def add_note(self, note: Note) -> None:
@@ -110,14 +120,20 @@ class SqliteWriter:
             _write_points(connection, changes)
             if frees_blobs:
                 deletion.delete_unused_blobs(connection)
+            self._checkpointer.wait()
+        self._checkpointer.after_commit()
         self._changes = _Changes()
+
+    def close(self) -> None:
+        """Drops what is not committed."""
+        self._changes = _Changes()
+        self._checkpointer.close()
 
 
 def _write_bookkeeping(connection: sqlite3.Connection, changes: _Changes) -> None:
     files.save(connection, ((run.run_id, file) for run, its in changes.runs.items() for file in its.files.values()))
     files.save_paths(connection, changes.paths)
-    for file_id, chunk in changes.ledger:
-        files.extend_ledger(connection, file_id, chunk)
+    files.extend_ledgers(connection, changes.ledger)
     for file_id, problems in changes.problems:
         files.add_problems(connection, file_id, problems)
     rows.insert(connection, "_session_logs", changes.session_logs)
@@ -125,21 +141,18 @@ def _write_bookkeeping(connection: sqlite3.Connection, changes: _Changes) -> Non
 
 
 def _write_points(connection: sqlite3.Connection, changes: _Changes) -> None:
-    table, scalars, items = SeriesTable(connection), ScalarWriter(connection), ItemWriter(connection)
-    touched = []
+    table = SeriesTable(connection, [run.run_id for run in changes.runs])
+    scalars, items = ScalarWriter(connection), ItemWriter(connection)
     for run, its in changes.runs.items():
-        series = RunSeries(table, run.run_id)
-        for tag in its.tags:
-            series.tag_id(tag)
+        series = table.runs[run.run_id]
+        series.add_tags(its.tags)
         for (file_id, epoch), points in its.epochs.items():
             _write_scalars(scalars, series, file_id, epoch, points)
             for item in points.items:
                 items.append(series.to_append(item.tag, file_id, item.step, item.wall_time), epoch, item)
-        touched.append((series, its.restarted_files))
     scalars.flush()
     items.flush()
-    for series, restarted_files in touched:
-        restarts.apply(series, restarted_files, scalars, items)
+    restarts.apply(table, changes.restarted_files, scalars, items)
     table.save()
 
 

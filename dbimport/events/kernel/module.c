@@ -13,17 +13,21 @@ static void retake_gil(PyThreadState *thread) {
     if (thread) PyEval_RestoreThread(thread);
 }
 
-static PyObject *span_bytes(Span span) {
-    return PyBytes_FromStringAndSize((const char *)span.at, (Py_ssize_t)span_size(span));
-}
-
 static PyObject *buffer_bytes(const Buffer *buffer) {
     return PyBytes_FromStringAndSize(buffer->data, (Py_ssize_t)buffer->size);
 }
 
 static PyObject *key_object(const Scan *scan, size_t i) {
     const Key *key = (Key *)scan->keys.data + i;
-    return Py_BuildValue("NIN", span_bytes(key->tag), key->form, span_bytes(key->metadata));
+    size_t tag = span_size(key->tag), metadata = span_size(key->metadata);
+    uint32_t prefix[2] = {key->form, (uint32_t)tag};
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof prefix + tag + metadata));
+    if (!bytes) return NULL;
+    char *out = PyBytes_AS_STRING(bytes);
+    memcpy(out, prefix, sizeof prefix);
+    if (tag) memcpy(out + sizeof prefix, key->tag.at, tag);
+    if (metadata) memcpy(out + sizeof prefix + tag, key->metadata.at, metadata);
+    return bytes;
 }
 
 static PyObject *first_record_object(const Scan *scan, size_t i) {

@@ -22,6 +22,7 @@ enum { DT_FLOAT = 1, DT_DOUBLE = 2 };
 typedef struct {
     Span tag, metadata;
     uint32_t form, hash, first_record;
+    uint32_t successor; /* the key that came after it last time, and most likely does again */
 } Key;
 
 typedef struct {
@@ -40,7 +41,7 @@ typedef struct {
     Buffer keys, points, histograms, json, others, digests;
     uint32_t *slots; /* open addressing: a key's index plus one, or zero */
     size_t slot_count;
-    uint32_t records;
+    uint32_t records, last_key;
     size_t end;
 } Scan;
 
@@ -92,7 +93,11 @@ static bool grow_slots(Scan *scan) {
     return true;
 }
 
-static inline bool find_key(Scan *scan, Key *key, uint32_t *index) {
+static inline bool same_key(const Key *a, const Key *b) {
+    return a->form == b->form && span_equal(a->tag, b->tag) && span_equal(a->metadata, b->metadata);
+}
+
+static bool look_up_key(Scan *scan, Key *key, uint32_t *index) {
     if (key_count(scan) * 2 >= scan->slot_count && !grow_slots(scan)) return false;
     key->hash = key->tag.at ? crc32c(key->tag.at, span_size(key->tag)) : 0;
     if (key->metadata.at) key->hash += crc32c(key->metadata.at, span_size(key->metadata));
@@ -100,14 +105,24 @@ static inline bool find_key(Scan *scan, Key *key, uint32_t *index) {
     for (; scan->slots[slot]; slot = (slot + 1) & (scan->slot_count - 1)) {
         *index = scan->slots[slot] - 1;
         const Key *known = (Key *)scan->keys.data + *index;
-        if (known->hash == key->hash && known->form == key->form && span_equal(known->tag, key->tag) &&
-            span_equal(known->metadata, key->metadata))
-            return true;
+        if (known->hash == key->hash && same_key(known, key)) return true;
     }
     *index = (uint32_t)key_count(scan);
     key->first_record = scan->records;
     if (!buffer_append(&scan->keys, key, sizeof *key)) return false;
     scan->slots[slot] = *index + 1;
+    return true;
+}
+
+static inline bool find_key(Scan *scan, Key *key, uint32_t *index) {
+    size_t count = key_count(scan); /* forget_keys may have left stale indexes */
+    const Key *keys = (Key *)scan->keys.data;
+    *index = scan->last_key < count ? keys[scan->last_key].successor : 0;
+    if (*index >= count || !same_key(keys + *index, key)) {
+        if (!look_up_key(scan, key, index)) return false;
+        if (scan->last_key < count) ((Key *)scan->keys.data)[scan->last_key].successor = *index;
+    }
+    scan->last_key = *index;
     return true;
 }
 

@@ -1,0 +1,33 @@
+"""Measures dbimport beside its peers, as whole processes, and compares each figure with its target."""
+
+import argparse
+import importlib
+import os
+import platform
+import sqlite3
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Bench
+
+SUITES = ("importing",)
+
+parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: importing)")
+parser.add_argument("--only", nargs="+", default=[], metavar="CASE", help="run only these cases of the suites")
+parser.add_argument("--repeat", type=int, default=3, help="runs of each quick measurement; the median counts")
+parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / ".bench", help="keeps the workloads")
+arguments = parser.parse_args()
+if unknown := set(arguments.suites) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(unknown)}")
+
+print(
+    f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+)
+arguments.data.mkdir(parents=True, exist_ok=True)
+for suite in arguments.suites or ["importing"]:
+    for case in importlib.import_module(f"benchmarks.{suite}").CASES:
+        if case.__name__ in arguments.only or not arguments.only:
+            print(f"\n== {suite}: {case.__name__}", flush=True)
+            with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
+                case(Bench(arguments.data, Path(scratch), arguments.repeat))

@@ -1,0 +1,35 @@
+import os
+
+import hypothesis
+import pytest
+
+from tests.logs import Workspace
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+os.environ.pop("DBIMPORT_DB", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI, a test that skips has failed."""
+    report = yield
+    if report.skipped and os.environ.get("DBIMPORT_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"no skip is allowed here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def ws(tmp_path):
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_logs(tmp_path_factory):
+    """Returns the directory that a real writer has filled with every kind of data."""
+    from tests import writers
+
+    base = tmp_path_factory.getbasetemp()
+    return lambda writer: writers.logs_of(writer, base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)

@@ -1,0 +1,61 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests import logs
+
+
+def call(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A bare environment, and a copy of the source as a git repository with its sdist and wheel."""
+    base = tmp_path_factory.mktemp("packaging")
+    source = base / "source"
+    shutil.copytree(logs.ROOT / "dbimport", source / "dbimport", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
+        shutil.copy(logs.ROOT / name, source)
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "t"],
+    ):
+        call("git", *arguments, cwd=source)
+    call(sys.executable, "-m", "build", "--outdir", base / "dist", source)
+    call(sys.executable, "-m", "venv", base / "venv")
+    call(base / "venv/bin/pip", "install", *(base / "dist").glob("*.whl"))
+    return base
+
+
+@pytest.mark.parametrize("how", ["wheel", "sdist", "directory", "git", "no compiler"])
+def test_each_way_to_install_gives_a_working_command(ws, built, how):
+    what = {
+        "wheel": next((built / "dist").glob("*.whl")),
+        "directory": built / "source",
+        "git": f"git+file://{built}/source",
+    }.get(how, next((built / "dist").glob("*.tar.gz")))
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("DBIMPORT", "PYTHON"))}
+    compiler = {"CC": "/no/such/compiler"} if how == "no compiler" else {}
+    call(
+        built / "venv/bin/pip",
+        "install",
+        "--force-reinstall",
+        "--no-deps",
+        "--no-cache-dir",
+        what,
+        env=environment | compiler,
+    )
+
+    ws.write(logs.scalar(1), logs.hparams({"a": 1}))
+    decoder = "protobuf" if compiler or not shutil.which("gcc") else "kernel"
+    for arguments in (["--version"], ["reload", "logs", "--db", ws.db]):
+        assert f"decoder: {decoder}" in call(built / "venv/bin/dbimport", *arguments, cwd=ws.path, env=environment)
+    assert (ws.steps(), ws.count("hparams")) == ([1], 1)
+    assert not list(built.glob("venv/lib/*/site-packages/tensorflow"))
