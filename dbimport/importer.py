@@ -6,14 +6,18 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+from dbimport import extras
 from dbimport.cycle import Cycle, Limits, Progress, Tuning, Work
+from dbimport.errors import UsageError
 from dbimport.events import native
 from dbimport.loading import loader, sources
 from dbimport.loading.discovery import Known, Reconciler
 from dbimport.loading.location import Location, Pace, describe
 from dbimport.loading.sources import Request
 from dbimport.report import ImportProblem, ImportReport
+from dbimport.sinks import staging
 from dbimport.sinks.base import EventSink
+from dbimport.sinks.import_op import ImportOpEventSink
 from dbimport.sinks.sqlite import SqliteWriterEventSink
 from dbimport.store import catalog, connection
 from dbimport.store.connection import Provider, StaleError, Store
@@ -31,8 +35,17 @@ _STALE_ATTEMPTS = 20
 class Settings:
     purge_orphaned_data: bool | None = None  # None: as the database remembers
     journal: Journal | None = None
-    use_import_op: bool = False
+    sink: str = "sqlite"
     tuning: Tuning = field(default_factory=Tuning)
+    pools: staging.Pools = field(default_factory=staging.Pools)
+
+    def __post_init__(self) -> None:
+        if self.sink not in ("sqlite", "import-op"):
+            raise UsageError(f"The sink must be 'sqlite' or 'import-op', not {self.sink!r}.")
+        if min(self.pools) < 0:
+            raise UsageError("TensorFlow's thread counts cannot be negative.")
+        if self.sink == "import-op":
+            extras.check("tensorflow", "tensorflow")
 
 
 class Importer:
@@ -68,6 +81,8 @@ class Importer:
         started = time.monotonic()
         with self._stepping, self.lock, connection.borrow(self._provider) as borrowed:
             connection.tune(borrowed)
+            if self.path:
+                staging.remove(staging.path_beside(self.path))  # which a killed importer may have left
             for attempts_left in reversed(range(_STALE_ATTEMPTS)):
                 try:
                     report = self._attempt(Store(borrowed), pace, limits or Limits(), progress)
@@ -87,7 +102,7 @@ class Importer:
         if known is None or known.revision != store.revision:
             known = Known(store)
             self._registered.clear()
-        report = ImportReport(native.DECODER, "sqlite")
+        report = ImportReport(native.DECODER if self._settings.sink == "sqlite" else "protobuf", self._settings.sink)
         requests = list(self._requests.values())
         work = [
             item for request, location in requests for item in self._plan(store, known, request, location, pace, report)
@@ -132,6 +147,8 @@ class Importer:
         return next(source for source in known.sources if source.location == location.key)
 
     def _sink(self, writer: SqliteWriter) -> EventSink:
+        if self._settings.sink == "import-op":
+            return ImportOpEventSink(writer, self.path, self._settings.pools)
         return SqliteWriterEventSink(writer)
 
     def _log_errors(self, errors: set[ImportProblem]) -> None:

@@ -11,6 +11,7 @@ from dbimport.importer import Importer, Settings
 from dbimport.loading import sources
 from dbimport.loading.sources import Request
 from dbimport.report import ImportReport
+from dbimport.sinks.staging import Pools
 from dbimport.store import connection
 from dbimport.store.connection import Path, Provider
 from dbimport.store.journal import Journal
@@ -30,6 +31,8 @@ class DbImportMultiplexer:
         use_import_op: bool = False,
         *,
         journal: Journal | None = None,
+        intra_op_threads: int = 0,
+        inter_op_threads: int = 0,
     ) -> None:
         """Creates the schema if need be.
 
@@ -39,9 +42,10 @@ class DbImportMultiplexer:
             max_reload_threads: How many threads read logs. None or 1: only the calling thread.
             use_import_op: Whether to import through TensorFlow's ImportEvent op.
             journal: "wal" or "rollback". None: WAL, except on a network filesystem.
+            intra_op_threads, inter_op_threads: The sizes of TensorFlow's pools, for the import op. 0: its own choice.
         """
-        tuning = Tuning(threads=max_reload_threads or 1)
-        settings = Settings(purge_orphaned_data, journal, use_import_op, tuning)
+        sink, pools = "import-op" if use_import_op else "sqlite", Pools(intra_op_threads, inter_op_threads)
+        settings = Settings(purge_orphaned_data, journal, sink, Tuning(threads=max_reload_threads or 1), pools)
         self._importer: Importer | None = Importer(db_connection_provider, settings)
 
     def AddRunsFromDirectory(
@@ -67,7 +71,7 @@ class DbImportMultiplexer:
         return self._open_importer().step()
 
     def close(self) -> None:
-        """Ends this multiplexer's use. Between calls it holds no connection, lock, file or thread."""
+        """Ends this multiplexer's use. Between calls it holds no connection, lock or file."""
         self._importer = None
 
     def __enter__(self) -> "DbImportMultiplexer":
@@ -94,12 +98,12 @@ def reload(
     exclude: Iterable[str] | None = None,
     skip: Iterable[str] | None = None,
     journal: Journal | None = None,
+    intra_op_threads: int = 0,
+    inter_op_threads: int = 0,
     progress: Progress | None = None,
 ) -> ImportReport:
     """Imports what is new in one or several log directories into the file `db`, as `dbimport reload` does."""
-    if sink not in ("sqlite", "import-op"):
-        raise UsageError(f"The sink must be 'sqlite' or 'import-op', not {sink!r}.")
-    settings = Settings(purge_orphaned_data, journal, sink == "import-op", Tuning(threads))
+    settings = Settings(purge_orphaned_data, journal, sink, Tuning(threads), Pools(intra_op_threads, inter_op_threads))
     return import_once(make_requests(logdir, name, checksum, exclude, skip), db, settings, progress)
 
 

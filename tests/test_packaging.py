@@ -59,3 +59,11 @@ def test_each_way_to_install_gives_a_working_command(ws, built, how):
         assert f"decoder: {decoder}" in call(built / "venv/bin/dbimport", *arguments, cwd=ws.path, env=environment)
     assert (ws.steps(), ws.count("hparams")) == ([1], 1)
     assert not list(built.glob("venv/lib/*/site-packages/tensorflow"))
+
+
+@pytest.mark.parametrize("arguments, extra", [(["reload", "logs", "--sink", "import-op"], "tensorflow")])
+def test_a_missing_extra_is_one_line_and_touches_nothing(ws, built, arguments, extra):
+    result = subprocess.run([built / "venv/bin/dbimport", *arguments], cwd=ws.path, capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert f"pip install 'dbimport[{extra}]'" in result.stderr
+    assert os.listdir(ws.path) == ["logs"]

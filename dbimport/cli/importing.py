@@ -39,6 +39,10 @@ def _summarize(report: "ImportReport", db: str) -> None:
         output.say(f"Nothing new in {counted(report.runs, 'run')}, {how}.")
     elif not report.errors:
         output.say(f"Found no event files (their names contain 'tfevents') {how}.")
+    if report.sink == "import-op" and report.points:
+        output.say(
+            f"The import op gave {counted(report.op_values, 'value')}, and the decoder {report.decoder_values:,}."
+        )
     if report.orphans:
         output.say(
             f"Restarts and replaced files have left {counted(report.orphans, 'orphan')}; the all_* views show them."

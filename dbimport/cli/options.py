@@ -43,6 +43,22 @@ importing = together(
         help="Threads that read logs. [default: chosen from the work]",
     ),
     click.option(
+        "--sink",
+        type=click.Choice(["sqlite", "import-op"]),
+        default="sqlite",
+        help="Our own writer, or TensorFlow's much slower op. [default: sqlite]",
+    ),
+    *(
+        click.option(
+            f"--{pool}-op-threads",
+            type=click.IntRange(min=0),
+            default=0,
+            metavar="N",
+            help=f"TensorFlow's {pool}-op pool, for the import op. [default: its choice]",
+        )
+        for pool in ("intra", "inter")
+    ),
+    click.option(
         "--purge-orphaned-data/--no-purge-orphaned-data",
         default=None,
         help="Hide points that a restart superseded. Remembered. [default: hide]",
@@ -68,9 +84,11 @@ def read_importing(logdirs: tuple[str, ...], given: dict[str, Any]) -> "tuple[li
     from dbimport import multiplexer
     from dbimport.cycle import Tuning
     from dbimport.importer import Settings
+    from dbimport.sinks.staging import Pools
 
     kinds = [kind for option in given["skip"] for kind in option.split(",") if kind != "none"]
     requests = multiplexer.make_requests(
         logdirs, given["name"], given["checksum"], given["exclude"] or None, kinds if given["skip"] else None
     )
-    return requests, Settings(given["purge_orphaned_data"], given["journal"], False, Tuning(given["threads"]))
+    tuning, pools = Tuning(given["threads"]), Pools(given["intra_op_threads"], given["inter_op_threads"])
+    return requests, Settings(given["purge_orphaned_data"], given["journal"], given["sink"], tuning, pools)
