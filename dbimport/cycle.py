@@ -185,7 +185,7 @@ class Cycle:
         if report.problem_count <= MAX_LISTED_PROBLEMS:
             report.problems.append(described)
         if report.problem_count <= _MAX_LOGGED_PROBLEMS:
-            logger.warning("%s", described)
+            logger.warning("%s", described, extra={"fields": described.as_dict()})
         elif report.problem_count == _MAX_LOGGED_PROBLEMS + 1:
             logger.warning("There are more problems; `dbimport status` and the `problems` view list them all.")
 

@@ -1,7 +1,6 @@
 """The import step. The library, the command, the daemon and the TensorBoard backend all call this."""
 
 import contextlib
-import logging
 import threading
 import time
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from dbimport.events import native
 from dbimport.loading import loader, sources
 from dbimport.loading.discovery import Known, Reconciler
 from dbimport.loading.location import Location, Pace, describe
+from dbimport.loading.setbacks import Setbacks
 from dbimport.loading.sources import Request
 from dbimport.report import ImportProblem, ImportReport
 from dbimport.sinks import staging
@@ -25,8 +25,6 @@ from dbimport.store.journal import Journal
 from dbimport.store.lock import ImporterLock
 from dbimport.store.state import Source
 from dbimport.store.writer import SqliteWriter
-
-logger = logging.getLogger(__name__)
 
 _STALE_ATTEMPTS = 20
 
@@ -54,7 +52,7 @@ class Importer:
         self._requests: dict[str, tuple[Request, Location]] = {}
         self._known: Known | None = None
         self._registered: set[Request] = set()
-        self._errors: set[ImportProblem] = set()
+        self._setbacks = Setbacks()
         self._stepping = threading.Lock()
         with connection.borrow(provider) as borrowed:
             connection.prepare(borrowed, settings.journal)
@@ -92,7 +90,7 @@ class Importer:
                         raise
             report.orphans = catalog.count_orphans(borrowed)
             self.lock.record_cycle()
-            self._log_errors(set(report.errors))
+            self._setbacks.update(report.errors)
         report.seconds = time.monotonic() - started
         return report
 
@@ -136,8 +134,15 @@ class Importer:
         for directory, entries in listing.runs.items():
             if run := runs.get(directory):
                 report.runs += run.name is not None
-                if len(entries) != len(run.paths) or loader.changed_names(run, entries):
-                    work.append(Work(source, location, run, entries))
+                changed = loader.changed_names(run, entries)
+                if len(entries) == len(run.paths):
+                    if not changed:
+                        continue
+                    paths = [describe(source.location, directory, name) for name in changed]
+                    if pace and (errors := self._setbacks.not_yet_due(paths, pace)):
+                        report.errors += errors
+                        continue
+                work.append(Work(source, location, run, entries))
         return work
 
     def _source(self, store: Store, known: Known, request: Request, location: Location) -> Source:
@@ -150,11 +155,3 @@ class Importer:
         if self._settings.sink == "import-op":
             return ImportOpEventSink(writer, self.path, self._settings.pools)
         return SqliteWriterEventSink(writer)
-
-    def _log_errors(self, errors: set[ImportProblem]) -> None:
-        """Logs each error when it starts and when it ends, however many steps lie between."""
-        for error in sorted(errors - self._errors, key=str):
-            logger.error("%s", error)
-        for path in sorted({error.path for error in self._errors} - {error.path for error in errors}):
-            logger.info("%s: no longer failing", path)
-        self._errors = errors

@@ -20,6 +20,9 @@ class ImportProblem:
         at = "" if self.byte_offset is None else f", byte {self.byte_offset}"
         return f"{self.path}{at}: {self.message}"
 
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
 
 @dataclass
 class ImportReport:

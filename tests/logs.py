@@ -2,11 +2,14 @@
 
 import contextlib
 import csv
+import re
 import sqlite3
 import struct
 import subprocess
 import sys
 import time
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 import google_crc32c
@@ -179,3 +182,42 @@ class Workspace:
         found = dump(db, views)
         db.unlink()
         return found
+
+
+class Daemon:
+    """A `watch` or `serve` process, whose log is a file so that it can be read at any time."""
+
+    def __init__(self, ws, *arguments, **options):
+        self._log = ws.path / f"daemon{len(list(ws.path.glob('daemon*.log')))}.log"
+        with open(self._log, "w") as log:
+            command = [*COMMAND, *map(str, arguments), "--db", ws.db]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=ws.path, **options)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def says(self, pattern):
+        def found():
+            ended, match = self.process.poll() is not None, re.search(pattern, self.log)
+            assert match or not ended, self.log
+            return match
+
+        return eventually(found)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        assert "Traceback" not in self.log, self.log
+
+
+def get(url):
+    """The status and body of a request to a server that the test has started."""
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=120) as response:
+            return response.status, response.read()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read()

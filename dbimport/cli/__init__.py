@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 import os
 import sqlite3
 import sys
@@ -10,7 +11,7 @@ from typing import NoReturn
 import click
 
 import dbimport
-from dbimport.cli import importing, inspecting, output
+from dbimport.cli import importing, inspecting, output, watching
 from dbimport.errors import DbImportError, UsageError, explain
 from dbimport.events import native
 
@@ -27,7 +28,7 @@ def cli() -> None:
     """Import TensorBoard event files into one SQLite file, and query it."""
 
 
-for _command in (importing.reload, inspecting.status):
+for _command in (importing.reload, watching.watch, inspecting.status):
     cli.add_command(_command)
 
 
@@ -45,13 +46,13 @@ def main() -> NoReturn:
     except BrokenPipeError:
         code = 0
     except (DbImportError, sqlite3.Error, OSError, MemoryError) as error:
-        code = _fail(f"Error: {explain(error)}", WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+        code = _fail(explain(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED)
     _drop_unwritable_output()
     sys.exit(code)
 
 
 def _fail(message: str, code: int) -> int:
-    output.say(message)
+    logging.getLogger(__name__).error("%s", message)
     return code
 
 

@@ -50,7 +50,8 @@ def status(db: str, scan: bool, as_json: bool) -> None:
 def _describe_importer(importer: dict[str, Any]) -> str:
     cycle = importer["last_cycle"]
     when = "in its first cycle" if cycle is None else f"last cycle {max(0, time.time() - cycle):.0f} s ago"
-    return f"running, pid {importer['pid']} on {importer['host']}, {when}"
+    failing = f", failing: {importer['failure']}" if importer["failure"] else ""
+    return f"running, pid {importer['pid']} on {importer['host']}, {when}{failing}"
 
 
 def _describe_source(source: dict[str, Any]) -> dict[str, Any]:

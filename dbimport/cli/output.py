@@ -7,6 +7,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timezone
 from typing import Any
 
 from dbimport.names import printable
@@ -16,6 +17,20 @@ class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         return level + printable(record.message)
+
+
+class _TimedFormatter(_TextFormatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {super().formatMessage(record)}"
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, timezone.utc).isoformat(timespec="milliseconds")
+        entry = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(getattr(record, "fields", {}) | entry)
 
 
 class _Stderr(logging.Handler):
@@ -36,6 +51,10 @@ def configure() -> None:
     logger = logging.getLogger("dbimport")
     logger.handlers, logger.propagate = [_handler], False
     logger.setLevel(logging.INFO)
+
+
+def log_as_daemon(log_format: str) -> None:
+    _handler.setFormatter(_JsonFormatter() if log_format == "json" else _TimedFormatter())
 
 
 def say(message: str) -> None:

@@ -9,7 +9,7 @@ from dbimport import names
 from dbimport.loading import sources
 from dbimport.loading.identity import HEAD_BYTES, Examiner, Relation
 from dbimport.loading.loader import changed_names
-from dbimport.loading.location import ROOT, Listing, Location, describe, is_excluded, lineage
+from dbimport.loading.location import ROOT, UNLISTABLE, Listing, Location, describe, is_excluded, lineage
 from dbimport.loading.window import FileChangedError, Window
 from dbimport.store import catalog, files
 from dbimport.store.catalog import SourceProblem
@@ -44,7 +44,7 @@ class Reconciler:
         self._runs = known.runs(store, source)
         self._changed: set[Run] = set()
         self.problems: set[SourceProblem] = {
-            (directory, "unreadable", f"cannot be listed: {why}") for directory, why in listing.unreadable.items()
+            (directory, UNLISTABLE, f"cannot be listed: {why}") for directory, why in listing.unreadable.items()
         }
 
     def reconcile(self) -> None:

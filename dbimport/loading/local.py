@@ -79,7 +79,7 @@ class LocalLocation:
 
     def scan(self, exclude: tuple[str, ...], pace: Pace | None = None) -> Listing:
         self._pace = pace
-        return self._walk(exclude, trust_quiet=pace is not None)
+        return self._walk(exclude, trust_quiet=pace is not None and not pace.rescan)
 
     def confirm(self, listing: Listing, exclude: tuple[str, ...]) -> Listing:
         return self._walk(exclude, trust_quiet=False)
@@ -137,7 +137,7 @@ class LocalLocation:
         stamp, pace = _stamp(status, now), self._pace
         changed = not stamp or stamp != directory.stamp
         # A link's target can appear, and some filesystems miss updates, without the directory's stamp changing.
-        if changed or pace is None or not 0 <= now - directory.listed < pace.max_interval:
+        if changed or pace is None or pace.rescan or not 0 <= now - directory.listed < pace.max_interval:
             self._list(name, directory)
             directory.stamp, directory.listed = stamp, now
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 ROOT = "."
+UNLISTABLE = "unlistable"
 _BACKOFF_DIVISOR = 30  # what has been quiet for ten minutes is looked at every twenty seconds
 
 
@@ -34,6 +35,7 @@ class Pace(NamedTuple):
 
     interval: float
     max_interval: float
+    rescan: bool = False  # this once, reuse nothing
 
     def delay(self, quiet_seconds: float) -> float:
         delay = min(quiet_seconds / _BACKOFF_DIVISOR, self.max_interval)

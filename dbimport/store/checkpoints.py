@@ -5,12 +5,14 @@ starts the WAL afresh only if a transaction begins with all of it copied, so now
 """
 
 import contextlib
+import os
 import sqlite3
 import threading
 
 from dbimport.store import connection
 
 _COMMITS_PER_WAL = 8  # at their largest they fit in connection.WAL_LIMIT_BYTES
+_READER_PATIENCE_SECONDS = 0.2
 
 
 class Checkpointer:
@@ -48,6 +50,14 @@ class Checkpointer:
         if self._automatic is not None:
             self._writer.execute(f"PRAGMA wal_autocheckpoint = {self._automatic}")
             self._automatic = None
+
+
+def shrink_wal(writer: sqlite3.Connection, allowed_bytes: int) -> None:
+    """Empties a WAL that has grown past `allowed_bytes`, unless a long reader still needs it."""
+    with contextlib.suppress(FileNotFoundError):
+        if os.path.getsize(f"{connection.path_of(writer)}-wal") > allowed_bytes:
+            with connection.busy_timeout(writer, _READER_PATIENCE_SECONDS):
+                writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
 
 
 def _checkpoint(path: str) -> None:

@@ -34,7 +34,7 @@ def uri(path: Path, options: str) -> str:
     return f"file://{urllib.parse.quote(b'/' + absolute.lstrip(b'/'))}?{options}"
 
 
-def connect(path: Path, mode: str = "rwc") -> sqlite3.Connection:
+def connect(path: Path, mode: str = "rwc", busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
     """A connection in autocommit mode that any one thread at a time may use."""
     name = os.fspath(path)
     if os.path.isdir(name):
@@ -43,7 +43,7 @@ def connect(path: Path, mode: str = "rwc") -> sqlite3.Connection:
         raise DatabaseRefusedError(f"There is no database at {name}. Create it with: dbimport reload LOGDIR")
     try:
         return sqlite3.connect(
-            uri(name, f"mode={mode}"), uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            uri(name, f"mode={mode}"), uri=True, timeout=busy_seconds, isolation_level=None, check_same_thread=False
         )
     except sqlite3.OperationalError as error:
         raise DatabaseRefusedError(f"Cannot open {name}: {error}. Check its directory and permissions.") from error
@@ -171,10 +171,8 @@ def borrow(provider: Provider) -> Iterator[sqlite3.Connection]:
 
 def _while_busy(connection: sqlite3.Connection, action: Callable[[], T]) -> T:
     """Retries for the connection's busy timeout. SQLite's own wait is deaf to Ctrl-C, and sleeps through short gaps."""
-    milliseconds = connection.execute("PRAGMA busy_timeout").fetchone()[0]
-    deadline = time.monotonic() + milliseconds / 1000
-    connection.execute("PRAGMA busy_timeout = 0")
-    try:
+    with busy_timeout(connection, 0) as usual_seconds:
+        deadline = time.monotonic() + usual_seconds
         while True:
             try:
                 return action()
@@ -182,6 +180,15 @@ def _while_busy(connection: sqlite3.Connection, action: Callable[[], T]) -> T:
                 if "locked" not in str(error) or time.monotonic() >= deadline:
                     raise
                 time.sleep(0.002)
+
+
+@contextlib.contextmanager
+def busy_timeout(connection: sqlite3.Connection, seconds: float) -> Iterator[float]:
+    """Changes how long SQLite waits for a lock, and gives the usual time."""
+    milliseconds = connection.execute("PRAGMA busy_timeout").fetchone()[0]
+    connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+    try:
+        yield milliseconds / 1000
     finally:
         connection.execute(f"PRAGMA busy_timeout = {milliseconds}")
 

@@ -14,7 +14,8 @@ from typing import Any
 from dbimport.errors import ImporterBusyError
 
 _PATIENCE_SECONDS = 0.25  # `status` holds the lock for an instant to see whether anyone does
-_NOTE_BYTES = 1024
+_NOTE_BYTES = 4096
+_FAILURE_CHARACTERS = 300
 
 if sys.platform == "win32":
     import msvcrt
@@ -48,7 +49,7 @@ def _lock_path(database: str) -> str:
 
 
 def holder(database: str) -> dict[str, Any] | None:
-    """The pid, host, since and last_cycle of the importer that is running, if one is."""
+    """The pid, host, since, last_cycle and failure of the importer that is running, if one is."""
     try:
         with open(_lock_path(database), "rb", buffering=0) as file:
             note = file.read(_NOTE_BYTES)
@@ -59,7 +60,7 @@ def holder(database: str) -> dict[str, Any] | None:
     try:
         return dict(json.loads(note))
     except ValueError:
-        return {"pid": None, "host": None, "since": None, "last_cycle": None}
+        return {"pid": None, "host": None, "since": None, "last_cycle": None, "failure": None}
 
 
 class ImporterLock:
@@ -70,10 +71,11 @@ class ImporterLock:
         self._depth = 0
         self._descriptor: int | None = None
         self._since = 0.0
+        self._last_cycle: float | None = None
 
     def __enter__(self) -> "ImporterLock":
         if self._database and not self._depth:
-            self._descriptor, self._since = self._acquire(), time.time()
+            self._descriptor, self._since, self._last_cycle = self._acquire(), time.time(), None
             self._write_note(None)
         self._depth += 1
         return self
@@ -82,12 +84,17 @@ class ImporterLock:
         self._depth -= 1
         if self._descriptor is not None and not self._depth:
             with contextlib.suppress(OSError):
-                os.unlink(_lock_path(self._database))
+                if os.path.samestat(os.fstat(self._descriptor), os.stat(_lock_path(self._database))):
+                    os.unlink(_lock_path(self._database))
             os.close(self._descriptor)
             self._descriptor = None
 
     def record_cycle(self) -> None:
-        self._write_note(time.time())
+        self._last_cycle = time.time()
+        self._write_note(None)
+
+    def record_failure(self, cause: str) -> None:
+        self._write_note(cause[:_FAILURE_CHARACTERS])
 
     def _acquire(self) -> int:
         path, deadline = _lock_path(self._database), time.monotonic() + _PATIENCE_SECONDS
@@ -105,11 +112,17 @@ class ImporterLock:
                 )
             time.sleep(0.01)
 
-    def _write_note(self, last_cycle: float | None) -> None:
+    def _write_note(self, failure: str | None) -> None:
         if self._descriptor is None:
             return
         host = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME")
-        note = {"pid": os.getpid(), "host": host, "since": self._since, "last_cycle": last_cycle}
+        note = {
+            "pid": os.getpid(),
+            "host": host,
+            "since": self._since,
+            "last_cycle": self._last_cycle,
+            "failure": failure,
+        }
         with contextlib.suppress(OSError):  # on a full disk the lock still works
             os.lseek(self._descriptor, 0, os.SEEK_SET)
             os.write(self._descriptor, json.dumps(note).encode().ljust(_NOTE_BYTES))

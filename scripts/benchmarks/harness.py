@@ -1,18 +1,21 @@
 """Runs and times processes. It stays small, because a child's peak memory starts from its parent's."""
 
+import contextlib
 import os
 import re
 import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Callable
+import urllib.request
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 DBIMPORT = [sys.executable, "-m", "dbimport"]
 POINTS = {"scalars": 5_000_000, "tf2": 2_000_000, "long": 2_000_000, "wide": 2_000_000, "sweep": 1_000_000}
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Result(NamedTuple):
@@ -38,6 +41,25 @@ def run(command: list[object], env: dict[str, str] | None = None) -> Result:
     if process.returncode:
         sys.exit(f"{command} failed:\n{output}")
     return Result(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, output)
+
+
+@contextlib.contextmanager
+def running(command: list[object], log: Path, ready: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Starts a server, and gives its pid once its log matches `ready`."""
+    with log.open("w") as file, subprocess.Popen(list(map(str, command)), stdout=file, stderr=file) as process:
+        try:
+            while not (match := re.search(ready, log.read_text())):
+                if process.poll() is not None:
+                    sys.exit(f"{command} failed:\n{log.read_text()}")
+                time.sleep(0.005)
+            yield process.pid, match
+        finally:
+            process.terminate()
+
+
+def get(url: str, body: bytes | None = None) -> bytes:
+    with _DIRECT.open(url, body, timeout=600) as response:
+        return response.read()
 
 
 def python(code: str, *arguments: object, env: dict[str, str] | None = None) -> Result:

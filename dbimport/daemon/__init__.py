@@ -1,0 +1,1 @@
+"""Keeps a database current: the loop, its signals and its metrics."""

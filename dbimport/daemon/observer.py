@@ -1,0 +1,72 @@
+"""Hears how each cycle went, and feeds the log, the metrics and the health check."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from dbimport.loading.location import ROOT, UNLISTABLE
+from dbimport.report import ImportReport
+
+logger = logging.getLogger(__name__)
+
+TOTALS = ("points", "events", "bytes", "problem_count", "requests", "bytes_fetched", "op_values", "seconds")
+"""The fields of a report that add up."""
+_SUMMARY_SECONDS = 60.0
+_HEALTH_MARGIN_SECONDS = 60.0
+
+
+class Observer:
+    """Written by the loop's thread, and read by any."""
+
+    def __init__(self, interval: float, clock: Callable[[], float] = time.time) -> None:
+        self.totals: Counter[str] = Counter()
+        self.last_report: ImportReport | None = None
+        self.last_success: float | None = None
+        self._failure: str | None = "no cycle has finished yet"
+        self._logged_failures: set[str] = set()
+        self._patience, self._clock = 3 * interval + _HEALTH_MARGIN_SECONDS, clock
+        self._summarized_at: float | None = None
+        self._summarized_points = 0
+
+    def succeeded(self, report: ImportReport) -> None:
+        self.totals.update({name: getattr(report, name) for name in TOTALS})
+        self.last_report = report
+        if self._logged_failures:
+            logger.info("Recovered; importing again.")
+            self._logged_failures.clear()
+        # The importer has logged these. One bad file is no reason to restart a daemon, but a whole source may be.
+        self._failure = next((str(e) for e in report.errors if (e.run, e.kind) == (ROOT, UNLISTABLE)), None)
+        self.totals["failed_cycles" if self._failure else "cycles"] += 1
+        if not self._failure:
+            self.last_success = self._clock()
+        self._summarize(report)
+
+    def failed(self, cause: str) -> None:
+        self.totals["failed_cycles"] += 1
+        self._failure = cause
+        if cause not in self._logged_failures:
+            self._logged_failures.add(cause)
+            logger.error("%s. Nothing is lost, and the import goes on by itself once it can.", cause.rstrip("."))
+
+    def complaint(self) -> str | None:
+        """Why the importer is not healthy, or None if it is."""
+        if self._failure or self.last_success is None:
+            return self._failure
+        age = self._clock() - self.last_success
+        return f"the last cycle finished {age:.0f} s ago" if age > self._patience else None
+
+    def _summarize(self, report: ImportReport) -> None:
+        """A line on first catching up, and then one a minute while points arrive."""
+        now, points = self._clock(), self.totals["points"] - self._summarized_points
+        if self._summarized_at is None:
+            if report.bytes_behind and self.totals["seconds"] < _SUMMARY_SECONDS:
+                return
+        elif not points or abs(now - self._summarized_at) < _SUMMARY_SECONDS:
+            return
+        state = f"{report.bytes_behind:,} bytes behind" if report.bytes_behind else "up to date"
+        fields = {"points": points, "runs": report.runs, "bytes_behind": report.bytes_behind}
+        logger.info(
+            "Imported %s points; %s runs, %s.", f"{points:,}", f"{report.runs:,}", state, extra={"fields": fields}
+        )
+        self._summarized_at, self._summarized_points = now, self.totals["points"]
