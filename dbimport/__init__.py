@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dbimport.errors import DatabaseRefusedError, DbImportError, ImporterBusyError, MissingExtraError, UsageError
 
 if TYPE_CHECKING:
+    from dbimport.board.provider import SqliteDataProvider
     from dbimport.multiplexer import DbImportMultiplexer, reload
     from dbimport.report import ImportProblem, ImportReport
 
@@ -19,6 +20,7 @@ __all__ = [
     "ImportReport",
     "ImporterBusyError",
     "MissingExtraError",
+    "SqliteDataProvider",
     "UsageError",
     "reload",
 ]
@@ -28,6 +30,7 @@ _LAZY = {
     "DbImportMultiplexer": "multiplexer",
     "ImportProblem": "report",
     "ImportReport": "report",
+    "SqliteDataProvider": "board.provider",
     "reload": "multiplexer",
 }
 

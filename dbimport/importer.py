@@ -11,7 +11,7 @@ from dbimport.errors import UsageError
 from dbimport.events import native
 from dbimport.loading import loader, sources
 from dbimport.loading.discovery import Known, Reconciler
-from dbimport.loading.location import Location, Pace, describe
+from dbimport.loading.location import Entry, Location, Pace, describe
 from dbimport.loading.setbacks import Setbacks
 from dbimport.loading.sources import Request
 from dbimport.report import ImportProblem, ImportReport
@@ -23,7 +23,7 @@ from dbimport.store import catalog, connection
 from dbimport.store.connection import Provider, StaleError, Store
 from dbimport.store.journal import Journal
 from dbimport.store.lock import ImporterLock
-from dbimport.store.state import Source
+from dbimport.store.state import Run, Source
 from dbimport.store.writer import SqliteWriter
 
 _STALE_ATTEMPTS = 20
@@ -134,16 +134,24 @@ class Importer:
         for directory, entries in listing.runs.items():
             if run := runs.get(directory):
                 report.runs += run.name is not None
-                changed = loader.changed_names(run, entries)
-                if len(entries) == len(run.paths):
-                    if not changed:
-                        continue
-                    paths = [describe(source.location, directory, name) for name in changed]
-                    if pace and (errors := self._setbacks.not_yet_due(paths, pace)):
-                        report.errors += errors
-                        continue
-                work.append(Work(source, location, run, entries))
+                if run.agreeing_listing is not entries and self._is_due(source, run, entries, pace, report):
+                    work.append(Work(source, location, run, entries))
         return work
+
+    def _is_due(
+        self, source: Source, run: Run, entries: dict[str, Entry], pace: Pace | None, report: ImportReport
+    ) -> bool:
+        """Whether a run has changed, apart from files that keep failing and are not worth another try yet."""
+        changed, run.agreeing_listing = loader.changed_names(run, entries), None
+        if entries.keys() != run.paths.keys():
+            return True
+        if not changed:
+            run.agreeing_listing = entries
+            return False
+        paths = [describe(source.location, run.directory, name) for name in changed]
+        errors = self._setbacks.not_yet_due(paths, pace) if pace else []
+        report.errors += errors
+        return not errors
 
     def _source(self, store: Store, known: Known, request: Request, location: Location) -> Source:
         if request not in self._registered:

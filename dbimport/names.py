@@ -4,11 +4,14 @@ A byte that is not UTF-8 is stored as ``\xNN``. A backslash that would read as s
 Every other name is stored as it is.
 """
 
+import fnmatch
 import os
 import re
+from collections.abc import Iterable
 
 _LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:5c|[89a-f][0-9a-f]))")
 _ESCAPE = re.compile(rb"\\x(5c|[89a-f][0-9a-f])")
+_SURROGATE = re.compile("[\udc80-\udcff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -29,6 +32,21 @@ def from_os(path: str) -> str:
 
 def to_os(name: str) -> str:
     return os.fsdecode(unescape(name)) if "\\" in name or not name.isascii() else name
+
+
+def globs(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    """One pattern, several or none, as a caller gave them."""
+    return tuple(map(_from_caller, [given] if isinstance(given, str) else given or ()))
+
+
+def _from_caller(text: str) -> str:
+    """A stored name stays as it is, so that it can be pasted. Raw bytes from a command line are escaped."""
+    return from_os(text) if _SURROGATE.search(text) else text
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """A name always matches itself, even if it has brackets in it."""
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import os
 import re
 import sqlite3
 import struct
@@ -25,6 +26,7 @@ SHARED = ROOT.parent / "shared" / "logdirs"
 FILE = "events.out.tfevents.1.host"
 OTHER = "events.out.tfevents.2.host"
 COMMAND = [sys.executable, "-m", "dbimport"]
+AS_ORDINARY_USER = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []  # whom permissions bind
 POINT_VIEWS = ("scalars", "texts", "histograms", "blobs", "tensors")
 CLEAN_VIEWS = (*POINT_VIEWS, "scalar_summary", "hparams")
 VIEWS = (*CLEAN_VIEWS, *(f"all_{view}" for view in POINT_VIEWS), "session_logs", "problems")
@@ -187,10 +189,10 @@ class Workspace:
 class Daemon:
     """A `watch` or `serve` process, whose log is a file so that it can be read at any time."""
 
-    def __init__(self, ws, *arguments, **options):
+    def __init__(self, ws, *arguments, prefix=(), **options):
         self._log = ws.path / f"daemon{len(list(ws.path.glob('daemon*.log')))}.log"
         with open(self._log, "w") as log:
-            command = [*COMMAND, *map(str, arguments), "--db", ws.db]
+            command = [*prefix, *COMMAND, *map(str, arguments), "--db", ws.db]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=ws.path, **options)
 
     @property

@@ -28,7 +28,7 @@ def cli() -> None:
     """Import TensorBoard event files into one SQLite file, and query it."""
 
 
-for _command in (importing.reload, watching.watch, inspecting.status):
+for _command in (importing.reload, watching.watch, watching.serve, inspecting.status):
     cli.add_command(_command)
 
 

@@ -1,6 +1,7 @@
 """The commands that keep running."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -46,21 +47,23 @@ _watching = options.together(
 
 
 @contextlib.contextmanager
-def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterator["Watcher"]:
+def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterator["Watcher | None"]:
+    """Serves the metrics too. Without directories there is nothing to watch."""
     from dbimport.daemon.loop import Watcher
     from dbimport.daemon.observer import Observer
     from dbimport.loading.location import Pace
 
     requests, settings = options.read_importing(logdirs, given)
     pace = Pace(given["interval"], max(given["interval"], given["max_interval"]))
-    observer = Observer(pace.interval)
+    observer = Observer(pace.interval if logdirs else None)
     with contextlib.ExitStack() as stack:
         if given["metrics_port"]:
             from dbimport.daemon import metrics
 
             host, port = given["metrics_port"]
             stack.enter_context(metrics.serving(host, port, observer, db))
-        yield stack.enter_context(contextlib.closing(Watcher(db, requests, settings, pace, observer)))
+        watcher = Watcher(db, requests, settings, pace, observer)
+        yield stack.enter_context(contextlib.closing(watcher)) if logdirs else None
 
 
 @click.command()
@@ -72,4 +75,48 @@ def watch(logdirs: tuple[str, ...], db: str, log_format: str, **given: Any) -> N
 
     output.log_as_daemon(log_format)
     with _watcher(logdirs, db, given) as watcher:
+        assert watcher
         signals.run_until_stopped([watcher], watcher.rescan)
+
+
+def _samples(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text and not re.fullmatch(r"\w+=[0-9]+(,\w+=[0-9]+)*", text):
+        raise click.BadParameter("give PLUGIN=N, separated by commas, as in scalars=5000,images=0.")
+    return text
+
+
+_TENSORBOARD_FLAGS = ("host", "port", "path_prefix", "samples_per_plugin", "window_title")
+
+
+@click.command()
+@click.argument("logdirs", metavar="[LOGDIR...]", nargs=-1)
+@click.option("--runs", "--run", multiple=True, metavar="GLOB", help="Show only these runs.")
+@click.option("--host", metavar="HOST", help="The address to listen on. [default: localhost]")
+@click.option("--bind-all", "--bind_all", is_flag=True, help="Listen on every address. There is no password.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="PORT", help="[default: the first free from 6006]")
+@click.option("--path-prefix", "--path_prefix", metavar="/PATH", help="Serve under this path, behind a proxy.")
+@click.option(
+    "--samples-per-plugin",
+    "--samples_per_plugin",
+    metavar="PLUGIN=N,...",
+    callback=_samples,
+    help="How many points a chart gets; 0 means all.",
+)
+@click.option("--window-title", "--window_title", metavar="TEXT", help="The browser tab's title.")
+@click.option("--with-tensorflow", is_flag=True, help="Load TensorFlow, for the debugger and for its checkpoints.")
+@_watching
+def serve(logdirs: tuple[str, ...], db: str, log_format: str, **given: Any) -> None:
+    """Run TensorBoard over the database, and keep importing any LOGDIRs."""
+    from dbimport.board.server import Server
+    from dbimport.daemon import signals
+    from dbimport.loading import sources
+
+    output.log_as_daemon(log_format)
+    flags = [f"--{name}={given[name]}" for name in _TENSORBOARD_FLAGS if given[name] is not None]
+    flags += ["--bind_all"] * given["bind_all"]
+    local = next((logdir for logdir in logdirs if not sources.is_url(logdir)), None)
+    with _watcher(logdirs, db, given) as watcher:
+        if watcher:
+            watcher.open()
+        server = Server(db, given["runs"], local, flags, given["with_tensorflow"])
+        signals.run_until_stopped([server, watcher] if watcher else [server], watcher.rescan if watcher else None)

@@ -19,13 +19,14 @@ _HEALTH_MARGIN_SECONDS = 60.0
 class Observer:
     """Written by the loop's thread, and read by any."""
 
-    def __init__(self, interval: float, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, interval: float | None, clock: Callable[[], float] = time.time) -> None:
+        """With no interval, nothing is being imported, and being up is being healthy."""
         self.totals: Counter[str] = Counter()
         self.last_report: ImportReport | None = None
         self.last_success: float | None = None
-        self._failure: str | None = "no cycle has finished yet"
+        self._failure: str | None = "no cycle has finished yet" if interval else None
         self._logged_failures: set[str] = set()
-        self._patience, self._clock = 3 * interval + _HEALTH_MARGIN_SECONDS, clock
+        self._patience, self._clock = 3 * (interval or 0) + _HEALTH_MARGIN_SECONDS, clock
         self._summarized_at: float | None = None
         self._summarized_points = 0
 

@@ -1,11 +1,13 @@
 """Log directories on a mounted filesystem."""
 
+import operator
 import os
 import stat
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from dbimport import names
 from dbimport.errors import explain_briefly
@@ -19,11 +21,14 @@ _FINE_TICK_SECONDS = 0.02
 _COARSE_TICK_SECONDS = 2.0
 
 
+_marks_of = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+
+
 def _stamp(status: os.stat_result, now: float) -> str:
     tick = _FINE_TICK_SECONDS if status.st_ctime_ns % 10**9 else _COARSE_TICK_SECONDS
     if abs(now - status.st_ctime) < tick:
         return ""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    return "{}:{}:{}:{}".format(*_marks_of(status))
 
 
 @dataclass(slots=True)
@@ -36,10 +41,21 @@ class _Directory:
     children: list[tuple[str, str, bool]] = field(default_factory=list)  # directory, path, whether it is a link
     candidates: list[tuple[str, str]] = field(default_factory=list)  # the event files' names and paths
     files: dict[str, Entry] = field(default_factory=dict)
+    marks: dict[str, Any] = field(default_factory=dict)  # by path: its own, and its event files'
+    marks_expire: float = 0.0  # until then, equal marks mean an equal listing
     listed: float = 0.0
     changed: float = 0.0
     checked: float = 0.0
     due: float = 0.0
+
+    def is_unchanged(self, now: float) -> bool:
+        """All that an idle poll does for most directories."""
+        try:
+            return self.checked <= now < self.marks_expire and all(
+                _marks_of(os.stat(path)) == marks for path, marks in self.marks.items()
+            )
+        except OSError:
+            return False
 
 
 class _Reader:
@@ -101,7 +117,7 @@ class LocalLocation:
 
     def _walk(self, exclude: tuple[str, ...], trust_quiet: bool) -> Listing:
         """Real directories come before links, so that a link to one of them is never taken for the run."""
-        listing, now = Listing(), self._clock()
+        listing, now, pace = Listing(), self._clock(), self._pace
         seen: dict[str, _Directory] = {}
         visited: set[tuple[int, int]] = set()
         real, links = deque([(ROOT, self._root)]), deque[tuple[str, str]]()
@@ -110,7 +126,10 @@ class LocalLocation:
             directory = self._seen.get(name) or _Directory(path)
             try:
                 if not (trust_quiet and directory.checked <= now < directory.due):
-                    self._refresh(name, directory, visited, now)
+                    if not (trust_quiet and directory.is_unchanged(now)):
+                        self._refresh(name, directory, visited, now)
+                    directory.checked = now
+                    directory.due = now + pace.delay(now - directory.changed) if pace and name != ROOT else 0.0
             except (FileNotFoundError, NotADirectoryError):
                 listing.exists &= name != ROOT
                 continue
@@ -141,7 +160,8 @@ class LocalLocation:
             self._list(name, directory)
             directory.stamp, directory.listed = stamp, now
 
-        files, newest = {}, status.st_mtime
+        files, newest, marks = {}, status.st_mtime, {directory.path: _marks_of(status)}
+        expires = directory.listed + pace.max_interval if pace else 0.0
         for file_name, path in directory.candidates:
             try:
                 status = os.stat(path)
@@ -151,14 +171,15 @@ class LocalLocation:
                 elif os.path.islink(path):
                     files[file_name] = Entry(0, "dangling", regular=False)
                 continue
-            newest = max(newest, status.st_mtime)
+            newest, marks[path] = max(newest, status.st_mtime), _marks_of(status)
             settled = now - status.st_mtime > _SETTLE_SECONDS
+            expires = expires if settled else min(expires, status.st_mtime + _SETTLE_SECONDS)
             files[file_name] = Entry(status.st_size, _stamp(status, now), settled, stat.S_ISREG(status.st_mode))
         if files != directory.files or changed:
             directory.changed = now if directory.checked else min(now, newest)
             directory.files = files
-        directory.checked = now
-        directory.due = now + pace.delay(now - directory.changed) if pace and name != ROOT else 0.0
+        is_certain = stamp and len(marks) > len(directory.candidates) and all(entry.stamp for entry in files.values())
+        directory.marks, directory.marks_expire = marks, expires if is_certain else 0.0
 
     @staticmethod
     def _list(name: str, directory: _Directory) -> None:

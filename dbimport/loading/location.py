@@ -1,11 +1,12 @@
 """The little that the importer needs of a filesystem."""
 
-import fnmatch
 import posixpath
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
+
+from dbimport import names
 
 ROOT = "."
 UNLISTABLE = "unlistable"
@@ -87,18 +88,15 @@ def describe(key: str, directory: str, name: str | None = None) -> str:
 
 def lineage(directory: str) -> Iterator[str]:
     """A directory and those above it, short of the root."""
-    while directory not in (ROOT, ""):
+    while directory != ROOT and directory.strip("/"):
         yield directory
         directory = posixpath.dirname(directory)
 
 
 def matches(directory: str, globs: tuple[str, ...]) -> bool:
     """Whether a glob matches the directory's name, or its path within the location."""
-    return any(
-        text == glob or fnmatch.fnmatchcase(text, glob)
-        for glob in map(posixpath.normpath, globs)
-        for text in (directory, posixpath.basename(directory))
-    )
+    patterns = list(map(posixpath.normpath, globs))
+    return names.matches(directory, patterns) or names.matches(posixpath.basename(directory), patterns)
 
 
 def is_excluded(directory: str, globs: tuple[str, ...]) -> bool:

@@ -68,6 +68,7 @@ class Run:
     name: str | None  # None: it was removed, and comes back with the first file that is not barred
     missing: bool = False
     paths: dict[str, PathState] = field(default_factory=dict)
+    agreeing_listing: object = None  # one that `paths` was found to match, so that an idle poll need not compare again
 
 
 class EventBatch(NamedTuple):

@@ -114,7 +114,8 @@ POLLS = """
 """
 READ_A_SERIES = """
     import sqlite3, timeit
-    connection, sql = sqlite3.connect(sys.argv[1]), "SELECT step, value FROM scalars WHERE run = 'a' AND tag = 'metric_3'"
+    connection = sqlite3.connect(sys.argv[1])
+    sql = "SELECT step, value FROM scalars WHERE run = 'a' AND tag = 'metric_3'"
     assert len(connection.execute(sql).fetchall()) == 10_000
     print(timeit.timeit(lambda: connection.execute(sql).fetchall(), number=100))
 """

@@ -1,0 +1,1 @@
+"""Stock TensorBoard over the database."""

@@ -1,0 +1,56 @@
+"""One consistent reading of a database."""
+
+import contextlib
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from dbimport.store import connection
+from dbimport.store.connection import Path
+
+
+class RunRow(NamedTuple):
+    experiment: str
+    name: str
+    shard: int  # which of the snapshot's connections has it
+    run_id: int
+    started_time: float | None
+    missing: bool
+
+
+class Snapshot(NamedTuple):
+    connections: list[sqlite3.Connection]
+
+    def revisions(self) -> tuple[int, ...]:
+        return tuple(map(connection.revision, self.connections))
+
+    def experiments(self) -> set[str]:
+        sql = "SELECT experiment_name FROM Experiments"
+        return {name for opened in self.connections for (name,) in opened.execute(sql)}
+
+    def runs(self) -> list[RunRow]:
+        """In order of experiment and name."""
+        sql = """
+            SELECT experiment_name, run_name, run_id, started_time, missing
+            FROM Experiments JOIN Runs USING (experiment_id)"""
+        return sorted(
+            RunRow(experiment, name, shard, run_id, started_time, bool(missing))
+            for shard, opened in enumerate(self.connections)
+            for experiment, name, run_id, started_time, missing in opened.execute(sql)
+        )
+
+    def by_shard(self, runs: Iterable[RunRow]) -> Iterator[tuple[sqlite3.Connection, dict[int, RunRow]]]:
+        """Each connection that has some of `runs`, with those by id."""
+        groups: dict[int, dict[int, RunRow]] = defaultdict(dict)
+        for run in runs:
+            groups[run.shard][run.run_id] = run
+        return ((self.connections[shard], its_runs) for shard, its_runs in groups.items())
+
+
+@contextlib.contextmanager
+def take(db: Path) -> Iterator[Snapshot]:
+    with contextlib.ExitStack() as stack:
+        opened = stack.enter_context(contextlib.closing(connection.open_existing(db)))
+        stack.enter_context(connection.snapshot(opened))
+        yield Snapshot([opened])

@@ -1,0 +1,124 @@
+"""`dbimport serve` beside `tensorboard --logdir` with its fast loader. Neither loads TensorFlow."""
+
+import concurrent.futures
+import json
+import sys
+import time
+import urllib.error
+import urllib.parse
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.harness import DBIMPORT, Bench, Result, at_least, at_most, get, peak_megabytes, printed, python, running
+
+STOCK = """
+import sys, types
+sys.modules["tensorboard.compat.notf"] = types.ModuleType("notf")
+from tensorboard import main
+main.run_main()
+"""
+URL = r"http://localhost:\d+"
+SESSIONS = {"allowedStatuses": ["STATUS_UNKNOWN"], "sliceSize": 100}
+
+
+def ours(db: Path, *logdirs: Path) -> list[object]:
+    return [*DBIMPORT, "serve", *logdirs, "--db", db, "--port", 0]
+
+
+def stock(logs: Path) -> list[object]:
+    return [sys.executable, "-c", STOCK, "--logdir", logs, "--port=0", "--load_fast=true"]
+
+
+def fetch(url: str, route: str, **query: str) -> object:
+    return json.loads(get(f"{url}/data/{route}?{urllib.parse.urlencode(query)}"))
+
+
+def until(condition: Callable[[], bool]) -> None:
+    while True:
+        try:
+            if condition():
+                return
+        except urllib.error.HTTPError:
+            pass
+        time.sleep(0.05)
+
+
+def first_chart(bench: Bench) -> None:
+    for workload, scale, last_step, target in (("scalars", 10, 99_990, 8), ("wide", 1, 1990, 2)):
+        logs, db = bench.logs(workload, scale), bench.imported(workload, scale)
+        query = {"run": max(path.name for path in logs.iterdir()), "tag": "train/metric_0"}
+
+        def launch(command: list[object], query: dict[str, str] = query, last_step: int = last_step) -> Result:
+            started = time.perf_counter()
+            with running(command, bench.scratch / "log", URL) as (_, url):
+                until(lambda: fetch(url[0], "plugin/scalars/scalars", **query)[-1][1] == last_step)
+                return Result(time.perf_counter() - started, 0)
+
+        mine, theirs = bench.in_turns(lambda db=db: launch(ours(db)), lambda logs=logs: launch(stock(logs)))
+        print(f"{logs.name}: {mine.seconds:.2f} s; stock {theirs.seconds:.2f} s")
+        at_least(f"launch to a complete chart of the last run of {logs.name}", theirs.seconds / mine.seconds, target)
+
+
+def _timed(action: Callable[[], object]) -> Result:
+    started = time.perf_counter()
+    assert action()
+    return Result(time.perf_counter() - started, 0)
+
+
+BY_SQL = """
+    import sqlite3
+    started = time.perf_counter()
+    sql = "SELECT wall_time, step, value FROM scalars WHERE run = 'run_00000' AND tag = 'train/metric_0'"
+    assert len(sqlite3.connect(sys.argv[1]).execute(sql).fetchall()) == 1_000_000
+    print(time.perf_counter() - started)
+"""
+
+
+def long_chart(bench: Bench) -> None:
+    db = bench.imported("long")
+    with running(ours(db), bench.scratch / "log", URL) as (_, url):
+        chart, sql = bench.in_turns(
+            lambda: _timed(lambda: fetch(url[0], "plugin/scalars/scalars", run="run_00000", tag="train/metric_0")),
+            lambda: Result(printed(python(BY_SQL, db)), 0),
+        )
+    print(f"a chart over HTTP: {chart.seconds * 1000:.0f} ms; the series by SQL: {sql.seconds * 1000:.0f} ms")
+    at_most("a chart of a million points, against SQL", chart.seconds / sql.seconds, 0.2)
+
+
+def hparams_table(bench: Bench) -> None:
+    def table(url: str) -> bool:
+        fetch(url, "plugin/hparams/experiment", request="{}")
+        return fetch(url, "plugin/hparams/session_groups", request=json.dumps(SESSIONS))["totalSize"] == 2000
+
+    with (
+        running(ours(bench.imported("sweep")), bench.scratch / "ours", URL) as (_, mine),
+        running(stock(bench.logs("sweep")), bench.scratch / "stock", URL) as (_, theirs),
+    ):
+        until(lambda: table(theirs[0]))
+        mine, theirs = bench.in_turns(*(lambda url=url[0]: _timed(lambda: table(url)) for url in (mine, theirs)))
+    print(f"{mine.seconds:.2f} s; stock {theirs.seconds:.2f} s")
+    at_most("the table of 2,000 runs, against stock", mine.seconds / theirs.seconds, 1)
+
+
+def sixteen_viewers(bench: Bench) -> None:
+    """Each reloads the Time Series dashboard without a pause: the runs, the tags, and one chart of all runs."""
+    for workload, scale in (("scalars", 10), ("wide", 1)):
+        log, deadline = bench.scratch / "log", time.monotonic() + 600
+
+        def view(url: str, log: Path = log, deadline: float = deadline) -> int:
+            reloads = 0
+            while reloads < 2 or ("up to date" not in log.read_text() and time.monotonic() < deadline):
+                fetch(url, "runs"), fetch(url, "plugins_listing"), fetch(url, "plugin/timeseries/tags")
+                fetch(url, "plugin/timeseries/timeSeries", requests='[{"plugin": "scalars", "tag": "train/metric_0"}]')
+                reloads += 1
+            return reloads
+
+        with running(ours(bench.new_db(), bench.logs(workload, scale)), log, URL) as (pid, url):
+            started = time.perf_counter()
+            with concurrent.futures.ThreadPoolExecutor(16) as pool:
+                reloads = sum(pool.map(view, [url[0]] * 16))  # an error in any is raised here
+            print(f"{workload}: {reloads} reloads in {time.perf_counter() - started:.0f} s, none with an error")
+            at_most(f"server memory during an import of {workload}", peak_megabytes(pid), 300, " MB")
+
+
+CASES = [first_chart, long_chart, hparams_table, sixteen_viewers]
