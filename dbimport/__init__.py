@@ -3,16 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dbimport.errors import DatabaseRefusedError, DbImportError, ImporterBusyError, MissingExtraError, UsageError
+from dbimport.errors import (
+    DatabaseRefusedError,
+    DbImportError,
+    ImporterBusyError,
+    MissingExtraError,
+    NoMatchError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.multiplexer import DbImportMultiplexer, reload
+    from dbimport.query.database import Database, open
+    from dbimport.query.points import Blob
     from dbimport.report import ImportProblem, ImportReport
 
 __version__ = "1.0.0"
 
 __all__ = [
+    "Blob",
+    "Database",
     "DatabaseRefusedError",
     "DbImportError",
     "DbImportMultiplexer",
@@ -20,17 +31,22 @@ __all__ = [
     "ImportReport",
     "ImporterBusyError",
     "MissingExtraError",
+    "NoMatchError",
     "SqliteDataProvider",
     "UsageError",
+    "open",
     "reload",
 ]
 
 # Each of these loads its module on first use, so that a program pays only for the parts that it calls.
 _LAZY = {
+    "Blob": "query.points",
+    "Database": "query.database",
     "DbImportMultiplexer": "multiplexer",
     "ImportProblem": "report",
     "ImportReport": "report",
     "SqliteDataProvider": "board.provider",
+    "open": "query.database",
     "reload": "multiplexer",
 }
 

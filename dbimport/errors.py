@@ -12,6 +12,10 @@ class UsageError(DbImportError, ValueError):
     """An argument cannot be used as given."""
 
 
+class NoMatchError(UsageError):
+    """A selection matches nothing. The message suggests near names."""
+
+
 class DatabaseRefusedError(DbImportError):
     """The database is missing, or is not one that this version can use. It was left untouched."""
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import dbimport
 from tests import logs
 
 
@@ -61,9 +62,18 @@ def test_each_way_to_install_gives_a_working_command(ws, built, how):
     assert not list(built.glob("venv/lib/*/site-packages/tensorflow"))
 
 
-@pytest.mark.parametrize("arguments, extra", [(["reload", "logs", "--sink", "import-op"], "tensorflow")])
+@pytest.mark.parametrize(
+    "arguments, extra",
+    [
+        (["reload", "logs", "--sink", "import-op", "--db", "new.db"], "tensorflow"),
+        (["export", "-o", "out.parquet"], "parquet"),
+        (["plot"], "plot"),
+    ],
+)
 def test_a_missing_extra_is_one_line_and_touches_nothing(ws, built, arguments, extra):
+    ws.write(logs.scalar(1))
+    dbimport.reload(ws.logs, ws.path / "dbimport.db")
     result = subprocess.run([built / "venv/bin/dbimport", *arguments], cwd=ws.path, capture_output=True, text=True)
     assert result.returncode == 1 and result.stderr.count("\n") == 1
     assert f"pip install 'dbimport[{extra}]'" in result.stderr
-    assert os.listdir(ws.path) == ["logs"]
+    assert [name for name in os.listdir(ws.path) if not name.startswith("dbimport.db")] == ["logs"]

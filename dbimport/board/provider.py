@@ -6,7 +6,6 @@ import math
 import os
 import re
 import sqlite3
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -28,7 +27,6 @@ from dbimport.store.connection import Path
 T = TypeVar("T")
 ByRunAndTag = dict[str, dict[str, T]]
 
-_CALLS_AT_ONCE = 3  # more would only fight over the GIL, each with a page cache of its own
 _DATA_CLASSES = {"scalar": DATA_CLASS_SCALAR, "blob": DATA_CLASS_BLOB_SEQUENCE}
 _LEGACY_AUDIO = AudioPluginData(encoding=AudioPluginData.WAV, converted_to_tensor=True).SerializeToString()
 # The shard, then b with a blob's id and digest, or t with a tensor's id and the index of one of its strings.
@@ -49,6 +47,14 @@ class _Query(NamedTuple):
     run_tag_filter: Any = None
 
 
+class _Known(NamedTuple):
+    """What holds until the next commit. Every viewer asks for the same listings, and some plugins ask twice."""
+
+    revisions: tuple[int, ...]
+    naming: Naming
+    listings: dict[tuple[str, str, int], ByRunAndTag[Any]]
+
+
 class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
     """Serves a dbimport database to TensorBoard's plugins.
 
@@ -58,8 +64,7 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
 
     def __init__(self, db: Path, *, runs: str | Iterable[str] | None = None) -> None:
         self._db, self._globs = os.path.abspath(db), names.globs(runs)
-        self._turns = threading.BoundedSemaphore(_CALLS_AT_ONCE)
-        self._named: tuple[tuple[int, ...], Naming] | None = None
+        self._known: _Known | None = None
         with snapshot.take(db):
             pass  # a wrong path should fail here, not in the first request
 
@@ -86,7 +91,7 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
         self, ctx: Any = None, *, experiment_id: str, plugin_name: str, run_tag_filter: Any = None
     ) -> ByRunAndTag[Any]:
         query = _Query(experiment_id, plugin_name, DATA_CLASS_SCALAR, run_tag_filter)
-        return self._each(query, lambda each: _describe(provider.ScalarTimeSeries, each.row, each.row.plugin_data))
+        return self._list(query, lambda each: _describe(provider.ScalarTimeSeries, each.row, each.row.plugin_data))
 
     def read_scalars(
         self,
@@ -104,14 +109,14 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
         self, ctx: Any = None, *, experiment_id: str, plugin_name: str, run_tag_filter: Any = None
     ) -> ByRunAndTag[Any]:
         with self._reading() as (state, naming):
-            found = _find(state, naming, _Query(experiment_id, plugin_name, DATA_CLASS_SCALAR, run_tag_filter))
+            found = _find(state, naming, _Query(experiment_id, plugin_name, DATA_CLASS_SCALAR, run_tag_filter), False)
             if plugin_name != "scalars":
                 return _nest(found, lambda each: next(iter(_scalars(each, 1)), None))
             last = [
                 series.last_scalars(connection, (each.row.tag_id for each in found if each.shard == shard))
                 for shard, connection in enumerate(state.connections)
             ]
-        return _nest(found, lambda each: _scalar_datum(last[each.shard][each.row.tag_id]))
+        return _nest(found, lambda each: (point := last[each.shard].get(each.row.tag_id)) and _scalar_datum(point))
 
     def list_tensors(
         self, ctx: Any = None, *, experiment_id: str, plugin_name: str, run_tag_filter: Any = None
@@ -119,7 +124,7 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
         query = _Query(experiment_id, plugin_name, DATA_CLASS_TENSOR, run_tag_filter)
         if plugin_name == "hparams":
             return self._list_hparams(query)
-        return self._each(query, lambda each: _describe(provider.TensorTimeSeries, each.row, each.row.plugin_data))
+        return self._list(query, lambda each: _describe(provider.TensorTimeSeries, each.row, each.row.plugin_data))
 
     def read_tensors(
         self,
@@ -149,7 +154,7 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
             content = row.plugin_data or (_LEGACY_AUDIO if plugin_name == "audio" else b"")
             return _describe(provider.BlobSequenceTimeSeries, row, content, max_length=length)
 
-        return self._each(_Query(experiment_id, plugin_name, DATA_CLASS_BLOB_SEQUENCE, run_tag_filter), describe)
+        return self._list(_Query(experiment_id, plugin_name, DATA_CLASS_BLOB_SEQUENCE, run_tag_filter), describe)
 
     def read_blob_sequences(
         self,
@@ -177,15 +182,27 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[tuple[Snapshot, Naming]]:
-        with self._turns, snapshot.take(self._db) as state:
-            revisions, named = state.revisions(), self._named
-            if named is None or named[0] != revisions:
-                named = self._named = (revisions, Naming(state.runs(), self._globs))
-            yield state, named[1]
+        with snapshot.take(self._db) as state:
+            yield state, self._know(state).naming
+
+    def _know(self, state: Snapshot) -> _Known:
+        revisions, known = state.revisions(), self._known
+        if known is None or known.revisions != revisions:
+            known = self._known = _Known(revisions, Naming(state.runs(), self._globs), {})
+        return known
 
     def _each(self, query: _Query, read: Callable[[_Series], T]) -> ByRunAndTag[T]:
         with self._reading() as (state, naming):
-            return _nest(_find(state, naming, query), read)
+            return _nest(_find(state, naming, query, False), read)
+
+    def _list(self, query: _Query, describe: Callable[[_Series], Any]) -> ByRunAndTag[Any]:
+        with snapshot.take(self._db) as state:
+            _, naming, listings = self._know(state)
+            if query.run_tag_filter:
+                return _nest(_find(state, naming, query), describe)
+            if query[:3] not in listings:
+                listings[query[:3]] = _nest(_find(state, naming, query), describe)
+        return {run: dict(tags) for run, tags in listings[query[:3]].items()}
 
     def _list_hparams(self, query: _Query) -> ByRunAndTag[Any]:
         """Hyperparameters live in the metadata. The newest wins, and every run has the same experiment summary."""
@@ -206,7 +223,7 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
             )
 
 
-def _find(state: Snapshot, naming: Naming, query: _Query) -> list[_Series]:
+def _find(state: Snapshot, naming: Naming, query: _Query, described: bool = True) -> list[_Series]:
     runs, wanted = naming.runs(query.experiment_id), query.run_tag_filter or provider.RunTagFilter()
     name_of: dict[RunRow, str] = {
         runs[name]: name for name in (runs if wanted.runs is None else wanted.runs) if name in runs
@@ -220,7 +237,7 @@ def _find(state: Snapshot, naming: Naming, query: _Query) -> list[_Series]:
         named = {run_id: (name_of[run], run.shard, connection) for run_id, run in by_id.items()}
         found += [
             _Series(*named[row.run_id], row)
-            for row in series.find(connection, query.plugin, by_id, wanted.tags)
+            for row in series.find(connection, query.plugin, by_id, wanted.tags, described)
             if row.kind == kind and (is_known or row.data_class == query.data_class)
         ]
     return found

@@ -1,13 +1,17 @@
 """Runs the installed TensorBoard, through its public names, over a SqliteDataProvider."""
 
 import copy
+import io
 import logging
 import mimetypes
 import sys
+import threading
 import types
 import urllib.parse
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from werkzeug.wrappers import Request
 
 from dbimport import names
 from dbimport.board.naming import DEFAULT_EXPERIMENT
@@ -17,37 +21,43 @@ from dbimport.query import snapshot
 
 logger = logging.getLogger(__name__)
 
+_ANSWERS_AT_ONCE = 2
 _MIME_TYPES = {".js": "text/javascript", ".woff2": "font/woff2", ".html": "text/html"}  # Windows may have them wrong
+
+
+def configure(db: str, logdir: str | None, flags: Sequence[str], with_tensorflow: bool) -> Any:
+    """Loads TensorBoard. `logdir` is for the plugins that read files themselves, and `flags` are TensorBoard's."""
+    if not with_tensorflow:
+        # TensorBoard loads TensorFlow if that is installed, unless it finds this module.
+        sys.modules.setdefault("tensorboard.compat.notf", types.ModuleType("notf"))
+    from tensorboard import program
+    from tensorboard.plugins.base_plugin import FlagsError
+
+    board = program.TensorBoard()
+    try:
+        board.configure(["", f"--logdir={logdir}" if logdir else f"--db={db}", *flags])
+    except FlagsError as error:
+        raise UsageError(str(error)) from error
+    return board
 
 
 class Server:
     """It is listening once it has been made."""
 
-    def __init__(
-        self, db: str, runs: Sequence[str], logdir: str | None, flags: Sequence[str], with_tensorflow: bool
-    ) -> None:
-        """`logdir` is for the plugins that read files themselves, and `flags` are TensorBoard's."""
-        if not with_tensorflow:
-            # TensorBoard loads TensorFlow if that is installed, unless it finds this module.
-            sys.modules.setdefault("tensorboard.compat.notf", types.ModuleType("notf"))
+    def __init__(self, board: Any, db: str, runs: Sequence[str], logdir: str | None) -> None:
         from tensorboard import program
         from tensorboard.backend import application
-        from tensorboard.plugins.base_plugin import FlagsError
 
         from dbimport.board.provider import SqliteDataProvider
 
-        provider, board = SqliteDataProvider(db, runs=runs), program.TensorBoard()
-        try:
-            board.configure(["", f"--logdir={logdir}" if logdir else f"--db={db}", *flags])
-        except FlagsError as error:
-            raise UsageError(str(error)) from error
+        provider = SqliteDataProvider(db, runs=runs)
         for extension, mime_type in _MIME_TYPES.items():
             mimetypes.add_type(mime_type, extension)
         loaders = [_with_runs_of(logdir, loader) if logdir else loader for loader in board.plugin_loaders]
         app = application.TensorBoardWSGIApp(board.flags, loaders, provider, board.assets_zip_provider)
         try:
             self._server = program.create_port_scanning_werkzeug_server(
-                _WholeExperimentNames(app, db, board.flags.path_prefix), board.flags
+                _WholeExperimentNames(_in_turns(app), db, board.flags.path_prefix), board.flags
             )
         except program.TensorBoardServerException as error:
             raise DbImportError(error.msg) from error
@@ -59,6 +69,19 @@ class Server:
 
     def stop(self) -> None:
         self._server.shutdown()
+
+
+def _in_turns(app: Any) -> Any:
+    """An answer is built whole in memory, and the GIL would let only one advance anyway."""
+    turns = threading.BoundedSemaphore(_ANSWERS_AT_ONCE)
+
+    def limited(environ: dict[str, Any], start_response: Any) -> Any:
+        # A body that is slow to come must not hold a turn.
+        environ["wsgi.input"] = io.BytesIO(Request(environ).get_data())
+        with turns:
+            return app(environ, start_response)
+
+    return limited
 
 
 class _WholeExperimentNames:

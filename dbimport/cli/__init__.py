@@ -6,12 +6,12 @@ import logging
 import os
 import sqlite3
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 import dbimport
-from dbimport.cli import importing, inspecting, output, watching
+from dbimport.cli import importing, inspecting, managing, output, reading, watching
 from dbimport.errors import DbImportError, UsageError, explain
 from dbimport.events import native
 
@@ -21,20 +21,32 @@ _GC_ALLOCATIONS = 100_000  # importing makes many tuples and hardly any cycles
 
 _DECODER = f"kernel, {native.kernel.CRC} CRC-32C" if native.AVAILABLE else "protobuf; the compiled kernel is not in use"
 
+gc.set_threshold(_GC_ALLOCATIONS)
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with contextlib.suppress(BrokenPipeError):  # as from `| head`, which click would take for a failure
+            return super().invoke(context)
+        return 0
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(dbimport.__version__, message=f"dbimport %(version)s (decoder: {_DECODER})")
 def cli() -> None:
     """Import TensorBoard event files into one SQLite file, and query it."""
 
 
-for _command in (importing.reload, watching.watch, watching.serve, inspecting.status):
+for _command in (
+    *(importing.reload, watching.watch, watching.serve, inspecting.status),
+    *(reading.runs, reading.sql, reading.export, reading.plot),
+    *(managing.rename, managing.remove),
+):
     cli.add_command(_command)
 
 
 def main() -> NoReturn:
     output.configure()
-    gc.set_threshold(_GC_ALLOCATIONS)
     try:
         code = cli.main(prog_name="dbimport", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()

@@ -31,6 +31,10 @@ db = click.option(
     help="The database. [default: $DBIMPORT_DB, or dbimport.db]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+naming_runs = together(
+    click.option("--experiment", "-e", multiple=True, metavar="GLOB", help="Only these experiments."),
+    click.option("--run", "-r", multiple=True, metavar="GLOB", help="Only these runs."),
+)
 
 importing = together(
     click.option(

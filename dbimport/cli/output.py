@@ -44,17 +44,14 @@ class _Stderr(logging.Handler):
 _handler = _Stderr()
 
 
-def configure() -> None:
+def configure(log_format: str | None = None) -> None:
+    """A daemon gives a format, "text" or "json", and then each line has its time."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _handler.setFormatter(_TextFormatter())
+    _handler.setFormatter({None: _TextFormatter, "text": _TimedFormatter, "json": _JsonFormatter}[log_format]())
     logger = logging.getLogger("dbimport")
     logger.handlers, logger.propagate = [_handler], False
     logger.setLevel(logging.INFO)
-
-
-def log_as_daemon(log_format: str) -> None:
-    _handler.setFormatter(_JsonFormatter() if log_format == "json" else _TimedFormatter())
 
 
 def say(message: str) -> None:

@@ -1,6 +1,7 @@
 """The commands that keep running."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from dbimport.cli import options, output
 
 if TYPE_CHECKING:
     from dbimport.daemon.loop import Watcher
+    from dbimport.daemon.observer import Observer
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS = click.FloatRange(0, 86400, min_open=True)
@@ -47,35 +49,41 @@ _watching = options.together(
 
 
 @contextlib.contextmanager
-def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterator["Watcher | None"]:
-    """Serves the metrics too. Without directories there is nothing to watch."""
-    from dbimport.daemon.loop import Watcher
+def _observer(interval: float | None, db: str, address: tuple[str, int] | None) -> Iterator["Observer"]:
     from dbimport.daemon.observer import Observer
-    from dbimport.loading.location import Pace
 
-    requests, settings = options.read_importing(logdirs, given)
-    pace = Pace(given["interval"], max(given["interval"], given["max_interval"]))
-    observer = Observer(pace.interval if logdirs else None)
+    observer = Observer(interval)
     with contextlib.ExitStack() as stack:
-        if given["metrics_port"]:
+        if address:
             from dbimport.daemon import metrics
 
-            host, port = given["metrics_port"]
-            stack.enter_context(metrics.serving(host, port, observer, db))
-        watcher = Watcher(db, requests, settings, pace, observer)
-        yield stack.enter_context(contextlib.closing(watcher)) if logdirs else None
+            stack.enter_context(metrics.serving(*address, observer, db))
+        yield observer
+
+
+@contextlib.contextmanager
+def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterator["Watcher"]:
+    from dbimport.daemon.loop import Watcher
+    from dbimport.loading.location import Pace
+
+    output.configure(given["log_format"])
+    requests, settings = options.read_importing(logdirs, given)
+    pace = Pace(given["interval"], max(given["interval"], given["max_interval"]))
+    with (
+        _observer(pace.interval, db, given["metrics_port"]) as observer,
+        contextlib.closing(Watcher(db, requests, settings, pace, observer)) as watcher,
+    ):
+        yield watcher
 
 
 @click.command()
 @click.argument("logdirs", metavar="LOGDIR...", nargs=-1, required=True)
 @_watching
-def watch(logdirs: tuple[str, ...], db: str, log_format: str, **given: Any) -> None:
+def watch(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
     """Keep importing, until SIGTERM or Ctrl-C."""
     from dbimport.daemon import signals
 
-    output.log_as_daemon(log_format)
     with _watcher(logdirs, db, given) as watcher:
-        assert watcher
         signals.run_until_stopped([watcher], watcher.rescan)
 
 
@@ -105,18 +113,23 @@ _TENSORBOARD_FLAGS = ("host", "port", "path_prefix", "samples_per_plugin", "wind
 @click.option("--window-title", "--window_title", metavar="TEXT", help="The browser tab's title.")
 @click.option("--with-tensorflow", is_flag=True, help="Load TensorFlow, for the debugger and for its checkpoints.")
 @_watching
-def serve(logdirs: tuple[str, ...], db: str, log_format: str, **given: Any) -> None:
+def serve(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
     """Run TensorBoard over the database, and keep importing any LOGDIRs."""
-    from dbimport.board.server import Server
     from dbimport.daemon import signals
+    from dbimport.daemon.child import ChildWatcher
     from dbimport.loading import sources
 
-    output.log_as_daemon(log_format)
+    output.configure(given["log_format"])
     flags = [f"--{name}={given[name]}" for name in _TENSORBOARD_FLAGS if given[name] is not None]
     flags += ["--bind_all"] * given["bind_all"]
     local = next((logdir for logdir in logdirs if not sources.is_url(logdir)), None)
-    with _watcher(logdirs, db, given) as watcher:
+    with contextlib.ExitStack() as stack:
+        watcher = ChildWatcher(functools.partial(_watcher, logdirs, db, given)) if logdirs else None
+        stack.enter_context(contextlib.closing(watcher) if watcher else _observer(None, db, given["metrics_port"]))
+        from dbimport.board import server
+
+        board = server.configure(db, local, flags, given["with_tensorflow"])
         if watcher:
-            watcher.open()
-        server = Server(db, given["runs"], local, flags, given["with_tensorflow"])
-        signals.run_until_stopped([server, watcher] if watcher else [server], watcher.rescan if watcher else None)
+            watcher.wait_until_open()
+        services: list[signals.Service] = [server.Server(board, db, given["runs"], local), *filter(None, [watcher])]
+        signals.run_until_stopped(services, watcher.rescan if watcher else None)

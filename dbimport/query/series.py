@@ -20,6 +20,8 @@ _SERIES = f"""
     FROM Tags t CROSS JOIN _series s ON s.tag_id = t.tag_id
     WHERE plugin_name = ? AND run_id {AMONG} {{}}
     GROUP BY t.tag_id HAVING last NOT NULL"""
+_TAGS = f"""
+    SELECT run_id, tag_name, tag_id, kind, data_class FROM Tags WHERE plugin_name = ? AND run_id {AMONG} {{}}"""
 _LAST_SCALARS = """
     SELECT j.value, step, wall_time, p.value FROM json_each(?) j CROSS JOIN _points p ON p.id = (
       SELECT first_id + count - 1 FROM _tag_segments g WHERE g.tag_id = j.value AND shown
@@ -27,19 +29,17 @@ _LAST_SCALARS = """
 
 
 class SeriesRow(NamedTuple):
-    """A tag that has points to show."""
-
     run_id: int
     tag: str
     tag_id: int
     kind: str
     data_class: int
-    plugin_data: bytes
-    display_name: str
-    description: str
-    max_step: int
-    max_wall_time: float
-    max_parts: int
+    plugin_data: bytes = b""
+    display_name: str = ""
+    description: str = ""
+    max_step: int = 0
+    max_wall_time: float = 0.0
+    max_parts: int = 0
 
 
 class ItemRow(NamedTuple):
@@ -59,12 +59,13 @@ def plugins(connection: sqlite3.Connection, run_ids: Iterable[int]) -> set[str]:
 
 
 def find(
-    connection: sqlite3.Connection, plugin: str, run_ids: Iterable[int], tags: Collection[str] | None
+    connection: sqlite3.Connection, plugin: str, run_ids: Iterable[int], tags: Collection[str] | None, described: bool
 ) -> list[SeriesRow]:
+    """If `described`, the tags that have points to show. Otherwise all, and sooner, with their first five fields."""
     indexed = tags is not None and len(tags) <= _MAX_INDEXED_TAGS and all(map(str.isprintable, tags))
     parameters = (plugin, among(run_ids), among(tags or ()))[: 2 + indexed]
-    found = connection.execute(_SERIES.format(f"AND tag_name {AMONG}" * indexed), parameters)
-    return [SeriesRow._make(row) for row in found if tags is None or row[1] in tags]
+    found = connection.execute((_SERIES if described else _TAGS).format(f"AND tag_name {AMONG}" * indexed), parameters)
+    return [SeriesRow(*row) for row in found if tags is None or row[1] in tags]
 
 
 def last_scalars(connection: sqlite3.Connection, tag_ids: Iterable[int]) -> dict[int, Point]:

@@ -17,6 +17,7 @@ class RunRow(NamedTuple):
     run_id: int
     started_time: float | None
     missing: bool
+    directory: str
 
 
 class Snapshot(NamedTuple):
@@ -32,12 +33,12 @@ class Snapshot(NamedTuple):
     def runs(self) -> list[RunRow]:
         """In order of experiment and name."""
         sql = """
-            SELECT experiment_name, run_name, run_id, started_time, missing
-            FROM Experiments JOIN Runs USING (experiment_id)"""
+            SELECT experiment_name, run_name, run_id, started_time, missing, directory
+            FROM Experiments JOIN Runs USING (experiment_id) JOIN _run_dirs USING (run_id)"""
         return sorted(
-            RunRow(experiment, name, shard, run_id, started_time, bool(missing))
+            RunRow(experiment, name, shard, run_id, started_time, bool(missing), directory)
             for shard, opened in enumerate(self.connections)
-            for experiment, name, run_id, started_time, missing in opened.execute(sql)
+            for experiment, name, run_id, started_time, missing, directory in opened.execute(sql)
         )
 
     def by_shard(self, runs: Iterable[RunRow]) -> Iterator[tuple[sqlite3.Connection, dict[int, RunRow]]]:
@@ -49,8 +50,23 @@ class Snapshot(NamedTuple):
 
 
 @contextlib.contextmanager
+def connections(db: Path, writable: bool = False) -> Iterator[list[sqlite3.Connection]]:
+    with contextlib.closing(connection.open_existing(db, writable)) as opened:
+        yield [opened]
+
+
+@contextlib.contextmanager
 def take(db: Path) -> Iterator[Snapshot]:
-    with contextlib.ExitStack() as stack:
-        opened = stack.enter_context(contextlib.closing(connection.open_existing(db)))
-        stack.enter_context(connection.snapshot(opened))
-        yield Snapshot([opened])
+    with connections(db) as opened, contextlib.ExitStack() as stack:
+        for each in opened:
+            stack.enter_context(connection.snapshot(each))
+        yield Snapshot(opened)
+
+
+@contextlib.contextmanager
+def editing(db: Path) -> Iterator[Snapshot]:
+    """A snapshot that may be changed. The changes are committed at its end."""
+    with connections(db, writable=True) as opened, contextlib.ExitStack() as stack:
+        for each in opened:
+            stack.enter_context(connection.transaction(each))
+        yield Snapshot(opened)

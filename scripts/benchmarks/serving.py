@@ -9,6 +9,8 @@ import urllib.parse
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from benchmarks.harness import DBIMPORT, Bench, Result, at_least, at_most, get, peak_megabytes, printed, python, running
 
 STOCK = """
@@ -44,17 +46,22 @@ def until(condition: Callable[[], bool]) -> None:
 
 
 def first_chart(bench: Bench) -> None:
+    """Stock loads runs in no fixed order. The last run is the one that it finishes last; ours has none."""
     for workload, scale, last_step, target in (("scalars", 10, 99_990, 8), ("wide", 1, 1990, 2)):
         logs, db = bench.logs(workload, scale), bench.imported(workload, scale)
-        query = {"run": max(path.name for path in logs.iterdir()), "tag": "train/metric_0"}
+        runs = sorted(path.name for path in logs.iterdir())
 
-        def launch(command: list[object], query: dict[str, str] = query, last_step: int = last_step) -> Result:
-            started = time.perf_counter()
-            with running(command, bench.scratch / "log", URL) as (_, url):
-                until(lambda: fetch(url[0], "plugin/scalars/scalars", **query)[-1][1] == last_step)
+        def launch(command: list[object], loaded: str, run: str = runs[-1], last_step: int = last_step) -> Result:
+            started, log = time.perf_counter(), bench.scratch / "log"
+            with running(command, log, URL) as (_, url):
+                until(lambda: loaded in log.read_text())
+                assert fetch(url[0], "plugin/scalars/scalars", run=run, tag="train/metric_0")[-1][1] == last_step
                 return Result(time.perf_counter() - started, 0)
 
-        mine, theirs = bench.in_turns(lambda db=db: launch(ours(db)), lambda logs=logs: launch(stock(logs)))
+        mine, theirs = bench.in_turns(
+            lambda db=db: launch(ours(db), ""),
+            lambda logs=logs: launch([*stock(logs), "--verbosity=0"], "Finished load cycle"),
+        )
         print(f"{logs.name}: {mine.seconds:.2f} s; stock {theirs.seconds:.2f} s")
         at_least(f"launch to a complete chart of the last run of {logs.name}", theirs.seconds / mine.seconds, target)
 
@@ -118,7 +125,8 @@ def sixteen_viewers(bench: Bench) -> None:
             with concurrent.futures.ThreadPoolExecutor(16) as pool:
                 reloads = sum(pool.map(view, [url[0]] * 16))  # an error in any is raised here
             print(f"{workload}: {reloads} reloads in {time.perf_counter() - started:.0f} s, none with an error")
-            at_most(f"server memory during an import of {workload}", peak_megabytes(pid), 300, " MB")
+            peaks = [peak_megabytes(each.pid) for each in (psutil.Process(pid), *psutil.Process(pid).children())]
+            at_most(f"its processes' peaks, {' + '.join(f'{peak:.0f}' for peak in peaks)}", sum(peaks), 300, " MB")
 
 
 CASES = [first_chart, long_chart, hparams_table, sixteen_viewers]

@@ -1,6 +1,7 @@
 import concurrent.futures
 import os
 import shutil
+import signal
 import urllib.parse
 
 import psutil
@@ -112,6 +113,23 @@ def test_the_projector_reads_the_log_directory_whatever_else_the_database_holds(
     with servers.ours(ws, "logs") as board:
         assert board.json("plugin/projector/runs") == ["run"]
         assert len(board.get("plugin/projector/tensor", run="run", name="e")[1]) == 16
+
+
+def test_the_importer_and_the_server_end_together(ws):
+    def importers():
+        return dbimport.open(ws.db).status()["importers"]
+
+    with servers.ours(ws, "logs") as board:
+        second = ws.command("serve", "logs", "--port", 0)
+        assert second.returncode == 1 and "Another importer" in second.stderr
+        psutil.Process(importers()[0]["pid"]).kill()
+        assert board.daemon.process.wait(60) == 1 and "ended unexpectedly" in board.daemon.log
+    with servers.ours(ws, "logs", "--interval", 3600) as board:
+        board.daemon.says("up to date")
+        ws.write(logs.scalar(1))
+        board.daemon.process.send_signal(signal.SIGHUP)
+        logs.eventually(lambda: steps(board) == [1])
+    logs.eventually(lambda: not importers())
 
 
 def test_mistakes_get_a_line(ws):

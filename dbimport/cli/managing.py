@@ -1,0 +1,66 @@
+"""The commands that change the database, and never the logs."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from dbimport.cli import options, output
+from dbimport.cli.output import counted
+
+if TYPE_CHECKING:
+    from dbimport.query.snapshot import RunRow
+
+_LISTED_RUNS = 20
+
+
+@click.command()
+@click.argument("what", type=click.Choice(["run", "experiment"]))
+@click.argument("old")
+@click.argument("new")
+@click.option("--experiment", "-e", metavar="NAME", help="The run's experiment, if several have such a run.")
+@options.db
+def rename(what: str, old: str, new: str, experiment: str | None, db: str) -> None:
+    """Rename a run or an experiment."""
+    from dbimport.query import managing
+
+    if what == "run":
+        managing.rename_run(db, old, new, experiment)
+    else:
+        managing.rename_experiment(db, old, new)
+    output.say(f"Renamed the {what} {old!r} to {new!r}.")
+
+
+def _ask(runs: "list[RunRow]") -> bool:
+    for run in runs[:_LISTED_RUNS]:
+        output.say(f"  {run.experiment}  {run.name}{'  (logs gone: this is the only copy)' * run.missing}")
+    if len(runs) > _LISTED_RUNS:
+        output.say(f"  ... and {len(runs) - _LISTED_RUNS:,} more")
+    print(f"Remove {counted(len(runs), 'run')} from the database? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise click.ClickException("Nothing was removed. --yes removes without asking.")
+    return True
+
+
+@click.command()
+@options.naming_runs
+@click.option("--missing", is_flag=True, help="Only runs whose logs are gone.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--vacuum", is_flag=True, help="Then give the space back. It also works alone.")
+@click.option("--readmit", is_flag=True, help="Instead, let the files of removed runs be imported again.")
+@options.db
+def remove(
+    experiment: tuple[str, ...], run: tuple[str, ...], missing: bool, yes: bool, vacuum: bool, readmit: bool, db: str
+) -> None:
+    """Delete runs, and bar their files from later imports."""
+    from dbimport.query import managing, selection
+
+    chosen = selection.select(None, {"experiment": experiment, "run": run})
+    if readmit and missing:
+        raise click.UsageError("--missing does not go with --readmit.")
+    if readmit:
+        output.say(f"The next import takes in {counted(len(managing.readmit(db, chosen)), 'run')} again.")
+    elif experiment or run or missing or not vacuum:
+        output.say(f"Removed {counted(len(managing.remove(db, chosen, missing, bool if yes else _ask)), 'run')}.")
+    if vacuum:
+        managing.vacuum(db)

@@ -1,0 +1,152 @@
+"""The commands that answer questions."""
+
+import contextlib
+import math
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from dbimport.cli import options, output
+
+if TYPE_CHECKING:
+    from dbimport.query.frames import Answer
+
+
+def _steps(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int | None, int | None] | None:
+    if text is None:
+        return None
+    first, colon, last = text.partition(":")
+    try:
+        return int(first) if first else None, int(last) if last else None if colon else int(first)
+    except ValueError:
+        raise click.BadParameter("give FIRST:LAST, FIRST:, :LAST or one step.") from None
+
+
+_selecting = options.together(
+    options.db,
+    options.naming_runs,
+    click.option("--tag", "-t", multiple=True, metavar="GLOB", help="Only these tags."),
+    click.option("--steps", metavar="FIRST:LAST", callback=_steps, help="Only these steps, both included."),
+    click.option("--orphans", is_flag=True, help="Include points that a restart superseded."),
+    click.option("--missing/--no-missing", default=True, help="Include runs whose logs are gone. [default: include]"),
+)
+_grouping = options.together(
+    click.option("--group-by", multiple=True, metavar="HPARAM", help="Group runs that agree on this hyperparameter."),
+    click.option("--group-regex", metavar="REGEX", help="Group runs by what this captures of their names."),
+    click.option("--confidence", type=float, default=0.95, metavar="P", help="Of a group's interval. [default: 0.95]"),
+    click.option("--grid", type=int, metavar="N", help="Give groups N evenly spaced steps. [default: every step]"),
+)
+_printing = options.together(
+    click.option("--format", "form", type=click.Choice(["table", "csv", "json", "jsonl"]), help="[default: table]"),
+    click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
+)
+
+
+def _print(
+    answer: "Answer", form: str | None, as_json: bool, adapt: "Callable[[Answer], Answer] | None" = None
+) -> None:
+    from dbimport.query import formats
+
+    form = form or ("json" if as_json else "table")
+    if form == "table":
+        answer = adapt(answer) if adapt else answer
+        output.print_table(answer.header, formats.rows(answer))
+    else:
+        formats.WRITERS[form](answer, sys.stdout.buffer)
+
+
+@click.command()
+@click.option("--min", "lowest", multiple=True, metavar="TAG", help="Show this tag's lowest value, and sort by it.")
+@click.option("--max", "highest", multiple=True, metavar="TAG", help="Show its highest value, and sort by it.")
+@click.option("--last", multiple=True, metavar="TAG", help="Show its last value, and sort by it.")
+@click.option("--sort", metavar="COLUMN", help="Sort by this column, tag or hyperparameter instead.")
+@click.option("--descending/--ascending", default=None, help="[default: descending for --max only]")
+@click.option("--limit", "-n", type=click.IntRange(min=0), metavar="N", help="Only the first N runs.")
+@_selecting
+@_printing
+def runs(db: str, tag: tuple[str, ...], form: str | None, as_json: bool, **given: Any) -> None:
+    """List runs with their best values and hyperparameters."""
+    from dbimport.query import runs, selection, snapshot
+
+    ranking = runs.ranking(*map(given.pop, ("lowest", "highest", "last", "sort", "descending", "limit")))
+    with snapshot.take(db) as state:
+        answer = runs.runs_table(state, selection.select(tag, cast("selection.Where", given)), ranking)
+    _print(answer, form, as_json, _for_people)
+
+
+def _for_people(answer: "Answer") -> "Answer":
+    """With dates, and without the columns that have nothing to say."""
+    from dbimport.query import formats, frames
+
+    rows = [[*row[:2], _date(row[2]), "missing" if row[3] else None, *row[4:]] for row in formats.rows(answer)]
+    header = [*answer.header[:2], "started", "logs", *answer.header[4:]]
+    kept = [at for at in range(len(header)) if at < 2 or any(row[at] is not None for row in rows)]
+    return frames.of_rows([header[at] for at in kept], [[[row[at] for at in kept] for row in rows]])
+
+
+def _date(seconds: float | None) -> str | None:
+    with contextlib.suppress(OverflowError, OSError, ValueError):
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(math.nan if seconds is None else seconds))
+    return None
+
+
+@click.command()
+@click.argument("query")
+@options.db
+@_printing
+def sql(query: str, db: str, form: str | None, as_json: bool) -> None:
+    """Run one read-only SQL query; - reads it from stdin."""
+    from dbimport.query import sql
+
+    with sql.run(db, sys.stdin.read() if query == "-" else query) as answer:
+        _print(answer, form, as_json)
+
+
+@click.command()
+@click.option("--output", "-o", "path", metavar="PATH", help="A file, or a new folder for blobs. [default: stdout]")
+@click.option(
+    "--kind",
+    type=click.Choice(["scalars", "texts", "histograms", "hparams", "images", "audio", "graphs"]),
+    default="scalars",
+    help="[default: scalars]",
+)
+@click.option("--format", type=click.Choice(["csv", "jsonl", "json", "parquet"]), help="[default: by the file's name]")
+@click.option("--wide", is_flag=True, help="A row for each run and step, and a column for each tag.")
+@click.option(
+    "--repeats",
+    type=click.Choice(["last", "first", "mean", "min", "max"]),
+    default="last",
+    help="Which value a repeated step gets, if wide or grouped. [default: last]",
+)
+@_grouping
+@_selecting
+def export(db: str, path: str | None, **given: Any) -> None:
+    """Write points as CSV, JSON or Parquet, or blobs as files."""
+    from dbimport.query.database import Database
+
+    if path in (None, "-") and given["format"] == "parquet" and sys.stdout.isatty():
+        raise click.UsageError("Parquet is binary. Give --output FILE.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the unfinished file is deleted
+    Database(db).export(path if path and path != "-" else sys.stdout.buffer, **given)
+
+
+@click.command()
+@click.option("--output", "-o", "path", default="plot.png", metavar="FILE", help="PNG, SVG or PDF. [default: plot.png]")
+@click.option("--x", type=click.Choice(["step", "time"]), default="step", help="[default: step]")
+@click.option(
+    "--smoothing", type=float, default=0.0, metavar="WEIGHT", help="As TensorBoard's slider, from 0 to 0.999."
+)
+@click.option("--log", is_flag=True, help="A logarithmic y axis.")
+@_grouping
+@click.option("--band", type=click.Choice(["ci", "std", "range"]), default="ci", help="Around a group. [default: ci]")
+@_selecting
+def plot(db: str, path: str, **given: Any) -> None:
+    """Draw scalars, a panel for each tag."""
+    from dbimport.query.database import Database
+
+    Database(db).plot(output=path, **given)
+    output.say(f"Wrote {path}.")

@@ -1,0 +1,51 @@
+"""Getting numbers out, beside tbparse."""
+
+from benchmarks import harness
+from benchmarks.harness import DBIMPORT, POINTS, Bench, Result, at_least, at_most, printed, python, run
+
+# As for tbparse, imports are left out of the time.
+DATAFRAME = """
+    import dbimport, pandas
+    db = dbimport.open(sys.argv[1])
+    started = time.perf_counter()
+    assert len(db.scalars(sys.argv[2])) == int(sys.argv[3])
+    print(time.perf_counter() - started)
+"""
+BEST_RUNS = """
+        scalars, hparams = reader.scalars, reader.hparams
+        best = scalars[scalars.tag == "eval/metric_1"].groupby("dir_name").value.min().nsmallest(5)
+        assert len(hparams[hparams.dir_name.isin(best.index)]) == 15
+""".strip()
+
+
+def dataframe(bench: Bench) -> None:
+    db, tenth, count = bench.imported("scalars"), bench.logs("scalars", 0.1), POINTS["scalars"]
+    whole, one, theirs = bench.in_turns(
+        lambda: Result(printed(python(DATAFRAME, db, "*", count)), 0),
+        lambda: Result(printed(python(DATAFRAME, db, "train/metric_0", count // 25)), 0),
+        lambda: harness.tbparse(tenth),
+    )
+    print(f"points/s: {count / whole.seconds:,.0f}; tbparse {count / 10 / theirs.seconds:,.0f}")
+    at_least("all of scalars, against tbparse", 10 * theirs.seconds / whole.seconds, 15)
+    at_least(f"one tag of all runs ({one.seconds:.2f} s), against all tags", whole.seconds / one.seconds, 15)
+
+
+def best_runs(bench: Bench) -> None:
+    db, logs = bench.imported("sweep"), bench.logs("sweep")
+    ours, theirs = bench.in_turns(
+        lambda: run([*DBIMPORT, "runs", "--min", "eval/metric_1", "--limit", 5, "--db", db]),
+        lambda: harness.tbparse(logs, BEST_RUNS),
+    )
+    print(f"the whole command takes {ours.seconds:.2f} s; tbparse {theirs.seconds:.1f} s")
+    at_least("the five best runs, against tbparse", theirs.seconds / ours.seconds, 30)
+
+
+def export(bench: Bench) -> None:
+    db = bench.imported("scalars", 10)
+    for name in ("out.parquet", "out.csv", "out.jsonl"):
+        result = run([*DBIMPORT, "export", "--db", db, "--output", bench.scratch / name])
+        at_most(f"50 million points to {name} in {result.seconds:.0f} s", result.megabytes, 250, " MB")
+        (bench.scratch / name).unlink()
+
+
+CASES = [dataframe, best_runs, export]
