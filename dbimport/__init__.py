@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.multiplexer import DbImportMultiplexer, reload
     from dbimport.query.database import Database, open
+    from dbimport.query.managing import merge
     from dbimport.query.points import Blob
     from dbimport.report import ImportProblem, ImportReport
 
@@ -34,6 +35,7 @@ __all__ = [
     "NoMatchError",
     "SqliteDataProvider",
     "UsageError",
+    "merge",
     "open",
     "reload",
 ]
@@ -46,6 +48,7 @@ _LAZY = {
     "ImportProblem": "report",
     "ImportReport": "report",
     "SqliteDataProvider": "board.provider",
+    "merge": "query.managing",
     "open": "query.database",
     "reload": "multiplexer",
 }

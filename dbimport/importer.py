@@ -19,10 +19,11 @@ from dbimport.sinks import staging
 from dbimport.sinks.base import EventSink
 from dbimport.sinks.import_op import ImportOpEventSink
 from dbimport.sinks.sqlite import SqliteWriterEventSink
-from dbimport.store import catalog, connection
-from dbimport.store.connection import Provider, StaleError, Store
+from dbimport.store import catalog, connection, shards
+from dbimport.store.connection import Path, Provider, StaleError, Store
 from dbimport.store.journal import Journal
 from dbimport.store.lock import ImporterLock
+from dbimport.store.shards import Shard
 from dbimport.store.state import Run, Source
 from dbimport.store.writer import SqliteWriter
 
@@ -36,6 +37,7 @@ class Settings:
     sink: str = "sqlite"
     tuning: Tuning = field(default_factory=Tuning)
     pools: staging.Pools = field(default_factory=staging.Pools)
+    shard: Shard | None = None  # with one, the database that a caller names is a directory
 
     def __post_init__(self) -> None:
         if self.sink not in ("sqlite", "import-op"):
@@ -44,6 +46,14 @@ class Settings:
             raise UsageError("TensorFlow's thread counts cannot be negative.")
         if self.sink == "import-op":
             extras.check("tensorflow", "tensorflow")
+        if self.shard and self.journal == "wal":
+            raise UsageError("A shard must be readable from any machine, so it cannot use WAL.")
+
+    def new_report(self) -> ImportReport:
+        return ImportReport(native.DECODER if self.sink == "sqlite" else "protobuf", self.sink)
+
+    def file_for(self, db: Path) -> Path:
+        return shards.make_room(db, self.shard) if self.shard else db
 
 
 class Importer:
@@ -55,7 +65,9 @@ class Importer:
         self._setbacks = Setbacks()
         self._stepping = threading.Lock()
         with connection.borrow(provider) as borrowed:
-            connection.prepare(borrowed, settings.journal)
+            shard = str(settings.shard) if settings.shard else None
+            connection.prepare(borrowed, "rollback" if shard else settings.journal, shard)
+            self._shard = catalog.shard(borrowed)
             self.path = connection.path_of(borrowed)
             self.lock = ImporterLock(self.path)
             purge = settings.purge_orphaned_data
@@ -68,8 +80,7 @@ class Importer:
         location = sources.locate(request.path)
         if location.key in self._requests:
             first, location = self._requests[location.key]
-            options = (new if new is not None else old for new, old in zip(request[2:], first[2:], strict=True))
-            request = Request._make((first.path, first.name, *options))
+            request = first._replace(**request.options())
         self._requests[location.key] = (request, location)
 
     def step(
@@ -100,7 +111,7 @@ class Importer:
         if known is None or known.revision != store.revision:
             known = Known(store)
             self._registered.clear()
-        report = ImportReport(native.DECODER if self._settings.sink == "sqlite" else "protobuf", self._settings.sink)
+        report = self._settings.new_report()
         requests = list(self._requests.values())
         work = [
             item for request, location in requests for item in self._plan(store, known, request, location, pace, report)
@@ -121,9 +132,10 @@ class Importer:
     ) -> list[Work]:
         source = self._source(store, known, request, location)
         runs = known.runs(store, source)
-        listing = location.scan(source.options.exclude, pace)
+        whole = location.scan(source.options.exclude, pace)
+        listing = whole.share_of(self._shard)
         if runs and not listing.runs.keys() <= runs.keys():
-            listing = location.confirm(listing, source.options.exclude)
+            listing = location.confirm(whole, source.options.exclude).share_of(self._shard)
         reconciler = Reconciler(store, known, source, location, listing)
         reconciler.reconcile()
         report.errors += [
@@ -163,3 +175,20 @@ class Importer:
         if self._settings.sink == "import-op":
             return ImportOpEventSink(writer, self.path, self._settings.pools)
         return SqliteWriterEventSink(writer)
+
+
+def check_present(requests: list[Request]) -> None:
+    for request in requests:
+        if sources.is_absent(request.path):
+            raise UsageError(f"The log directory {request.label} does not exist.")
+
+
+def import_once(
+    requests: list[Request], db: Path, settings: Settings, progress: Progress | None = None
+) -> ImportReport:
+    check_present(requests)
+    with contextlib.closing(connection.connect(settings.file_for(db))) as own:
+        importer = Importer(lambda: own, settings)
+        for request in requests:
+            importer.add(request)
+        return importer.step(progress=progress)

@@ -1,18 +1,18 @@
 """The library's way to import."""
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
+from dbimport import sharding
 from dbimport.cycle import Progress, Tuning
 from dbimport.errors import UsageError
-from dbimport.importer import Importer, Settings
+from dbimport.importer import Importer, Settings, import_once
 from dbimport.loading import sources
 from dbimport.loading.sources import Request
 from dbimport.report import ImportReport
 from dbimport.sinks.staging import Pools
-from dbimport.store import connection
+from dbimport.store import shards as shard_files
 from dbimport.store.connection import Path, Provider
 from dbimport.store.journal import Journal
 
@@ -100,11 +100,19 @@ def reload(
     journal: Journal | None = None,
     intra_op_threads: int = 0,
     inter_op_threads: int = 0,
+    shards: int | None = None,
+    shard: str | None = None,
+    dask: Any = None,
     progress: Progress | None = None,
 ) -> ImportReport:
-    """Imports what is new in one or several log directories into the file `db`, as `dbimport reload` does."""
-    settings = Settings(purge_orphaned_data, journal, sink, Tuning(threads), Pools(intra_op_threads, inter_op_threads))
-    return import_once(make_requests(logdir, name, checksum, exclude, skip), db, settings, progress)
+    """Imports what is new in one or several log directories into `db`, as `dbimport reload` does.
+
+    With `shards` (how many) or `shard` ("I/N"), `db` is a directory. `dask` is "local", a scheduler's address or a
+    Client. `progress` is called with the bytes done and the bytes in all.
+    """
+    pools, part = Pools(intra_op_threads, inter_op_threads), shard_files.parse(shard) if shard else None
+    settings = Settings(purge_orphaned_data, journal, sink, Tuning(threads), pools, part)
+    return import_into(make_requests(logdir, name, checksum, exclude, skip), db, settings, shards, dask, progress)
 
 
 def make_requests(
@@ -118,26 +126,20 @@ def make_requests(
     given: Sequence[str | None] = [name] if isinstance(name, str) else name or [None] * len(paths)
     if len(given) != len(paths):
         raise UsageError(f"Give one name for each log directory, or none: there are {len(given)} for {len(paths)}.")
-    options = sources.request("", None, checksum, exclude, skip)[2:]
-    return [sources.request(path, its_name, *options) for path, its_name in zip(paths, given, strict=True)]
+    options = sources.request("", None, checksum, exclude, skip).options()
+    return [sources.request(path, its_name)._replace(**options) for path, its_name in zip(paths, given, strict=True)]
 
 
-def import_once(
-    requests: list[Request], db: Path, settings: Settings, progress: Progress | None = None
+def import_into(
+    requests: list[Request], db: Path, settings: Settings, total: int | None, dask: Any, progress: Progress | None
 ) -> ImportReport:
-    for request in requests:
-        if sources.is_absent(request.path):
-            raise UsageError(f"The log directory {request.label} does not exist.")
-    with open_importer(db, settings) as importer:
-        for request in requests:
-            importer.add(request)
-        return importer.step(progress=progress)
-
-
-@contextlib.contextmanager
-def open_importer(db: Path, settings: Settings) -> Iterator[Importer]:
-    """An importer with a connection of its own, which holds the importer lock throughout."""
-    with contextlib.closing(connection.connect(db)) as own:
-        importer = Importer(lambda: own, settings)
-        with importer.lock:
-            yield importer
+    """Into one file, one shard or all shards. A directory that has shards remembers how many."""
+    if settings.shard and (total is not None or dask is not None):
+        raise UsageError("--shard imports one shard here. It does not go with --shards or --dask.")
+    if total is None and not settings.shard and os.path.isdir(db) and (found := shard_files.found_in(db)):
+        total = found[0].total
+    if total is not None:
+        return sharding.import_shards(requests, db, settings, total, dask, progress)
+    if dask is not None:
+        raise UsageError("Dask imports shards. Say how many, with --shards.")
+    return import_once(requests, db, settings, progress)

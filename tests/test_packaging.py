@@ -68,6 +68,9 @@ def test_each_way_to_install_gives_a_working_command(ws, built, how):
         (["reload", "logs", "--sink", "import-op", "--db", "new.db"], "tensorflow"),
         (["export", "-o", "out.parquet"], "parquet"),
         (["plot"], "plot"),
+        (["reload", "s3://bucket/logs", "--db", "new.db"], "s3"),
+        (["watch", "gs://bucket/logs", "--db", "new.db"], "gcs"),
+        (["reload", "logs", "--db", "new", "--shards", "2", "--dask", "local"], "dask"),
     ],
 )
 def test_a_missing_extra_is_one_line_and_touches_nothing(ws, built, arguments, extra):

@@ -73,12 +73,12 @@ class Server:
 
 def _in_turns(app: Any) -> Any:
     """An answer is built whole in memory, and the GIL would let only one advance anyway."""
-    turns = threading.BoundedSemaphore(_ANSWERS_AT_ONCE)
+    turns, chart_turn = threading.BoundedSemaphore(_ANSWERS_AT_ONCE), threading.Lock()
 
     def limited(environ: dict[str, Any], start_response: Any) -> Any:
         # A body that is slow to come must not hold a turn.
         environ["wsgi.input"] = io.BytesIO(Request(environ).get_data())
-        with turns:
+        with chart_turn if environ.get("PATH_INFO", "").endswith("/timeSeries") else turns:  # one tag of every run
             return app(environ, start_response)
 
     return limited

@@ -40,7 +40,7 @@ def cli() -> None:
 for _command in (
     *(importing.reload, watching.watch, watching.serve, inspecting.status),
     *(reading.runs, reading.sql, reading.export, reading.plot),
-    *(managing.rename, managing.remove),
+    *(managing.rename, managing.remove, managing.merge),
 ):
     cli.add_command(_command)
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 @click.argument("logdirs", metavar="LOGDIR...", nargs=-1, required=True)
 @options.db
 @options.importing
+@click.option("--shards", type=int, metavar="N", help="Keep N databases in the directory --db. Remembered.")
+@click.option("--dask", metavar="ADDRESS", help="Import the shards on this Dask cluster; 'local' starts one.")
 @options.as_json
 def reload(logdirs: tuple[str, ...], db: str, as_json: bool, **given: Any) -> int:
     """Import what is new, once."""
@@ -22,7 +24,7 @@ def reload(logdirs: tuple[str, ...], db: str, as_json: bool, **given: Any) -> in
 
     requests, settings = options.read_importing(logdirs, given)
     with output.progress_bar() as progress:
-        report = multiplexer.import_once(requests, db, settings, progress)
+        report = multiplexer.import_into(requests, db, settings, given["shards"], given["dask"], progress)
     if as_json:
         output.print_json(report.as_dict())
     else:
@@ -43,6 +45,8 @@ def _summarize(report: "ImportReport", db: str) -> None:
         output.say(
             f"The import op gave {counted(report.op_values, 'value')}, and the decoder {report.decoder_values:,}."
         )
+    if report.requests:
+        output.say(f"Made {counted(report.requests, 'request')} and fetched {output.size(report.bytes_fetched)}.")
     if report.orphans:
         output.say(
             f"Restarts and replaced files have left {counted(report.orphans, 'orphan')}; the all_* views show them."

@@ -28,7 +28,8 @@ def status(db: str, scan: bool, as_json: bool) -> None:
         return
     hidden = "hidden" if report["purge_orphaned_data"] else "shown"
     size = output.size(report["database_bytes"])
-    print(f"Database  {printable(report['database'])} ({size}, {report['journal']} journal)")
+    shards = f", {counted(report['shards'], 'shard')}" if report["shards"] else ""
+    print(f"Database  {printable(report['database'])} ({size}, {report['journal']} journal{shards})")
     print(f"Runs      {report['runs']:,} ({report['missing_runs']:,} missing)")
     print(f"Points    {report['points']:,} ({counted(report['orphans'], 'orphan')}, {hidden})")
     print(f"Behind    {'not checked' if report['bytes_behind'] is None else output.size(report['bytes_behind'])}")

@@ -64,3 +64,13 @@ def remove(
         output.say(f"Removed {counted(len(managing.remove(db, chosen, missing, bool if yes else _ask)), 'run')}.")
     if vacuum:
         managing.vacuum(db)
+
+
+@click.command()
+@click.argument("inputs", metavar="DATABASE...", nargs=-1, required=True)
+@options.db
+def merge(inputs: tuple[str, ...], db: str) -> None:
+    """Add shards or other databases to one file."""
+    from dbimport.query import managing
+
+    output.say(f"Merged {counted(managing.merge(inputs, db), 'run')} into {db}.")

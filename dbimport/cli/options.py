@@ -28,7 +28,7 @@ db = click.option(
     metavar="FILE",
     envvar="DBIMPORT_DB",
     default="dbimport.db",
-    help="The database. [default: $DBIMPORT_DB, or dbimport.db]",
+    help="The database, or a directory of shards. [default: $DBIMPORT_DB, or dbimport.db]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 naming_runs = together(
@@ -80,6 +80,7 @@ importing = together(
         type=click.Choice(["wal", "rollback"]),
         help="Remembered. [default: wal, or rollback on a network filesystem]",
     ),
+    click.option("--shard", metavar="I/N", help="Import only shard I (from 0) of N, into the directory --db."),
 )
 
 
@@ -89,10 +90,12 @@ def read_importing(logdirs: tuple[str, ...], given: dict[str, Any]) -> "tuple[li
     from dbimport.cycle import Tuning
     from dbimport.importer import Settings
     from dbimport.sinks.staging import Pools
+    from dbimport.store import shards
 
     kinds = [kind for option in given["skip"] for kind in option.split(",") if kind != "none"]
     requests = multiplexer.make_requests(
         logdirs, given["name"], given["checksum"], given["exclude"] or None, kinds if given["skip"] else None
     )
+    shard = shards.parse(given["shard"]) if given["shard"] else None
     tuning, pools = Tuning(given["threads"]), Pools(given["intra_op_threads"], given["inter_op_threads"])
-    return requests, Settings(given["purge_orphaned_data"], given["journal"], given["sink"], tuning, pools)
+    return requests, Settings(given["purge_orphaned_data"], given["journal"], given["sink"], tuning, pools, shard)

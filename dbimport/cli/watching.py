@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -70,7 +71,7 @@ def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterat
     requests, settings = options.read_importing(logdirs, given)
     pace = Pace(given["interval"], max(given["interval"], given["max_interval"]))
     with (
-        _observer(pace.interval, db, given["metrics_port"]) as observer,
+        _observer(pace.interval, os.fspath(settings.file_for(db)), given["metrics_port"]) as observer,
         contextlib.closing(Watcher(db, requests, settings, pace, observer)) as watcher,
     ):
         yield watcher

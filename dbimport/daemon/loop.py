@@ -110,7 +110,9 @@ class _Session:
 
     def __init__(self, db: Path, requests: list[Request], settings: Settings) -> None:
         with contextlib.ExitStack() as stack:
-            self.connection = stack.enter_context(contextlib.closing(connection.connect(db, "rwc", _BUSY_SECONDS)))
+            self.connection = stack.enter_context(
+                contextlib.closing(connection.connect(settings.file_for(db), "rwc", _BUSY_SECONDS))
+            )
             self.importer = Importer(lambda: self.connection, settings)
             stack.enter_context(self.importer.lock)
             self._file = os.stat(self.importer.path)

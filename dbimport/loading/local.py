@@ -131,7 +131,6 @@ class LocalLocation:
                     directory.checked = now
                     directory.due = now + pace.delay(now - directory.changed) if pace and name != ROOT else 0.0
             except (FileNotFoundError, NotADirectoryError):
-                listing.exists &= name != ROOT
                 continue
             except OSError as error:
                 listing.unreadable[name] = explain_briefly(error)

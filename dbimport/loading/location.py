@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from dbimport import names
+from dbimport.store.shards import Shard
 
 ROOT = "."
 UNLISTABLE = "unlistable"
@@ -28,7 +29,11 @@ class Listing:
 
     runs: dict[str, dict[str, Entry]] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)  # directory: why
-    exists: bool = True
+
+    def share_of(self, shard: Shard | None) -> "Listing":
+        if shard is None:
+            return self
+        return Listing({name: files for name, files in self.runs.items() if shard.holds(name)}, self.unreadable)
 
 
 class Pace(NamedTuple):

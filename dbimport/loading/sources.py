@@ -2,37 +2,38 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dbimport import names
 from dbimport.errors import UsageError
 from dbimport.events.model import SKIPPABLE
+from dbimport.loading import buckets, urls
 from dbimport.loading.local import LocalLocation
 from dbimport.loading.location import Location
+from dbimport.loading.remote import RemoteLocation
 from dbimport.store import catalog
 from dbimport.store.connection import Path, Store
 from dbimport.store.state import Options, Source
 
 logger = logging.getLogger(__name__)
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
-
 
 class Request(NamedTuple):
     """A log directory as a caller gave it. An option that is None stays as the database remembers it."""
 
-    path: str
+    path: str  # absolute, or a URL, which may hold secrets
+    label: str  # as it was given, and fit to store and to show
     name: str | None = None
     checksum: bool | None = None
     exclude: tuple[str, ...] | None = None
     skip: frozenset[str] | None = None
 
-    @property
-    def label(self) -> str:
-        """The path, fit to store and to show."""
-        return names.from_os(self.path)
+    def __repr__(self) -> str:
+        return f"Request({self.label!r})"
+
+    def options(self) -> dict[str, Any]:
+        return {field: value for field in Options._fields if (value := getattr(self, field)) is not None}
 
 
 def request(
@@ -44,13 +45,20 @@ def request(
 ) -> Request:
     """Checks a caller's arguments."""
     path = os.fsdecode(path)
-    if not is_url(path) and os.path.exists(path) and not os.path.isdir(path):
-        raise UsageError(f"{path} is not a directory. Give the directory that holds the event files.")
+    label = names.from_os(urls.split(path).public)
+    if urls.scheme(path) == "file":
+        path = path[len("file://") :]
+    if is_url(path):
+        buckets.check_installed(path)
+    elif path and not os.path.isabs(path):
+        path = os.path.join(os.getcwd(), path)  # a Dask worker has a working directory of its own
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise UsageError(f"{label} is not a directory. Give the directory that holds the event files.")
     globs, kinds = _strings(exclude), _strings(skip)
     if unknown := sorted(set(kinds or ()) - set(SKIPPABLE)):
         raise UsageError(f"Cannot skip {', '.join(unknown)}. The kinds are: {', '.join(SKIPPABLE)}.")
     return Request(
-        path, names.from_os(name) if name else None, checksum, globs, None if kinds is None else frozenset(kinds)
+        path, label, names.from_os(name) if name else None, checksum, globs, None if kinds is None else frozenset(kinds)
     )
 
 
@@ -61,7 +69,7 @@ def _strings(given: Iterable[str] | None) -> tuple[str, ...] | None:
 
 
 def is_url(path: str) -> bool:
-    return bool(_URL.match(path))
+    return urls.scheme(path) is not None
 
 
 def is_absent(path: str) -> bool:
@@ -69,7 +77,7 @@ def is_absent(path: str) -> bool:
 
 
 def locate(path: str) -> Location:
-    return LocalLocation(path)
+    return RemoteLocation(path) if is_url(path) else LocalLocation(path)
 
 
 def register(store: Store, known: list[Source], wanted: Request, key: str) -> Source:
@@ -78,8 +86,7 @@ def register(store: Store, known: list[Source], wanted: Request, key: str) -> So
     base = stored or _new_source(known, wanted, key)
     if stored and wanted.name not in (None, stored.name):
         logger.warning("%s keeps its name %r. To change it, use: dbimport rename", wanted.label, stored.name)
-    given = {field: value for field in Options._fields if (value := getattr(wanted, field)) is not None}
-    source = base._replace(options=base.options._replace(**given))
+    source = base._replace(options=base.options._replace(**wanted.options()))
     if source != stored:
         with store.transaction() as connection:
             catalog.save_source(connection, source)

@@ -1,14 +1,19 @@
-"""Renames and removes the runs that a user names. The logs are never touched."""
+"""Renames, removes and merges. The logs are never touched."""
 
-from collections.abc import Callable
+import contextlib
+import os
+from collections.abc import Callable, Iterable
 
 from dbimport import names
-from dbimport.errors import NoMatchError, UsageError
+from dbimport.errors import DbImportError, NoMatchError, UsageError
 from dbimport.query import snapshot
 from dbimport.query.selection import Selection, among_runs, no_match
 from dbimport.query.snapshot import RunRow, Snapshot
-from dbimport.store import catalog, editing
+from dbimport.store import catalog, connection, editing, merging
 from dbimport.store.connection import Path
+from dbimport.store.lock import ImporterLock
+
+_LISTED_CLASHES = 5
 
 
 def _new_name(name: str) -> str:
@@ -41,8 +46,8 @@ def rename_experiment(db: Path, old: str, new: str) -> None:
             raise NoMatchError(no_match("experiment", old, known))
         if new != old and new in known:
             raise UsageError(f"There is an experiment called {new!r} already.")
-        for connection in state.connections:
-            editing.rename_experiment(connection, old, new)
+        for each in state.connections:
+            editing.rename_experiment(each, old, new)
 
 
 def remove(db: Path, selection: Selection, only_missing: bool, confirm: Callable[[list[RunRow]], bool]) -> list[RunRow]:
@@ -60,8 +65,8 @@ def remove(db: Path, selection: Selection, only_missing: bool, confirm: Callable
     with snapshot.editing(db) as state:
         agreed = {run[:4] for run in offered}
         doomed = [run for run in state.runs() if run[:4] in agreed and (run.missing or not only_missing)]
-        for connection, by_id in state.by_shard(doomed):
-            editing.remove_runs(connection, list(by_id))
+        for each, by_id in state.by_shard(doomed):
+            editing.remove_runs(each, list(by_id))
     return doomed
 
 
@@ -70,18 +75,55 @@ def readmit(db: Path, selection: Selection) -> list[RunRow]:
     with snapshot.editing(db) as state:
         removed = sorted(
             RunRow(experiment, directory, shard, run_id, None, False, directory)
-            for shard, connection in enumerate(state.connections)
-            for experiment, directory, run_id in editing.barred_runs(connection)
+            for shard, each in enumerate(state.connections)
+            for experiment, directory, run_id in editing.barred_runs(each)
         )
         if not removed:
             raise NoMatchError("Nothing has been removed from this database.")
         chosen = among_runs(removed, selection)
-        for connection, by_id in state.by_shard(chosen):
-            editing.readmit_runs(connection, list(by_id))
+        for each, by_id in state.by_shard(chosen):
+            editing.readmit_runs(each, list(by_id))
     return chosen
 
 
 def vacuum(db: Path) -> None:
     with snapshot.connections(db, writable=True) as opened:
-        for connection in opened:
-            editing.vacuum(connection)
+        for each in opened:
+            editing.vacuum(each)
+
+
+def merge(inputs: Path | Iterable[Path], db: Path) -> int:
+    """Adds databases and directories of shards to the file `db`, which may be new. Returns how many runs they had.
+
+    If any names clash it changes nothing. Each database goes in whole or not at all.
+    """
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    claims, clashes, runs, show_orphans = merging.Claims(), [], 0, False
+    paths: list[str] = []
+    for each, is_input in [(db, False)] * os.path.exists(db) + [(each, True) for each in given]:
+        with snapshot.take(each) as state:
+            for opened in state.connections:
+                clashes += claims.add(opened, connection.path_of(opened))
+            if is_input:
+                paths += map(connection.path_of, state.connections)
+                runs += len(state.runs())
+                show_orphans = show_orphans or catalog.shows_orphans(state.connections[0])
+            elif os.path.isdir(db) or catalog.shard(state.connections[0]):
+                raise UsageError("Merge into one ordinary file, not into shards.")
+    if os.path.exists(db) and any(os.path.samefile(db, path) for path in paths):
+        raise UsageError("A database cannot be merged into itself.")
+    if clashes:
+        listed = "; ".join(clashes[:_LISTED_CLASHES]) + f"; and {len(clashes) - _LISTED_CLASHES} more" * (
+            len(clashes) > _LISTED_CLASHES
+        )
+        raise DbImportError(f"Nothing was merged, because names clash: {listed}. Rename one side first.")
+
+    is_new = not os.path.exists(db)
+    with contextlib.closing(connection.connect(db)) as target, ImporterLock(os.fspath(db)):
+        connection.prepare(target)
+        if is_new:
+            with connection.transaction(target):
+                catalog.set_shows_orphans(target, show_orphans)
+        for path in paths:
+            merging.absorb(target, path)
+    return runs

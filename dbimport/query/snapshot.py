@@ -1,13 +1,19 @@
-"""One consistent reading of a database."""
+"""One consistent reading of a database, or of each shard in a directory."""
 
 import contextlib
+import functools
+import logging
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dbimport.store import connection
+from dbimport.errors import DatabaseRefusedError
+from dbimport.store import connection, shards
 from dbimport.store.connection import Path
+
+logger = logging.getLogger(__name__)
 
 
 class RunRow(NamedTuple):
@@ -51,8 +57,28 @@ class Snapshot(NamedTuple):
 
 @contextlib.contextmanager
 def connections(db: Path, writable: bool = False) -> Iterator[list[sqlite3.Connection]]:
-    with contextlib.closing(connection.open_existing(db, writable)) as opened:
-        yield [opened]
+    """To one file, or to each shard of a directory."""
+    if not os.path.isdir(db):
+        with contextlib.closing(connection.open_existing(db, writable)) as only:
+            yield [only]
+        return
+    with contextlib.ExitStack() as stack:
+        found, opened = shards.found_in(db), []
+        for shard in found:
+            with contextlib.suppress(connection.EmptyDatabaseError):  # it is being created
+                opened.append(
+                    stack.enter_context(contextlib.closing(connection.open_existing(shard.path_in(db), writable)))
+                )
+        if not opened:
+            raise DatabaseRefusedError(f"{os.fspath(db)} is a directory with no shards in it, not a database.")
+        if len(opened) < found[0].total:
+            _mention_absent_shards(os.fspath(db), len(opened), found[0].total)
+        yield opened
+
+
+@functools.cache  # so that a server says it once
+def _mention_absent_shards(folder: str, present: int, total: int) -> None:
+    logger.warning("%s has %d of its %d shards so far, so some runs may be absent.", folder, present, total)
 
 
 @contextlib.contextmanager

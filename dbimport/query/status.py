@@ -1,78 +1,91 @@
 """What a database holds, how far it is behind its logs, and who is importing."""
 
-import contextlib
 import os
 import sqlite3
+from collections import Counter, defaultdict
 from typing import Any
 
 from dbimport import names
 from dbimport.loading import loader, sources
+from dbimport.query import snapshot
 from dbimport.store import catalog, connection, files, lock
 from dbimport.store.connection import Path
+from dbimport.store.shards import Shard
 from dbimport.store.state import Source
 
 _PROBLEM_COLUMNS = ("experiment", "run", "file", "byte_offset", "kind", "message")
+_COUNTS = ("runs", "missing_runs", "points", "orphans")
+_EXPERIMENTS = """
+    SELECT experiment_name, count(*), sum(missing), coalesce(sum(points), 0), coalesce(sum(orphans), 0)
+    FROM Experiments JOIN Runs USING (experiment_id) LEFT JOIN (
+      SELECT run_id, sum(points) AS points, sum(orphans) AS orphans FROM _series JOIN _files USING (file_id)
+      GROUP BY run_id) USING (run_id)
+    GROUP BY experiment_name"""
+
+Copies = list[tuple[sqlite3.Connection, Source]]
+"""One source, as each shard has it."""
 
 
 def status(db: Path, scan: bool = True) -> dict[str, Any]:
     """`scan` lists the log directories, to learn how many bytes have not been imported."""
-    with contextlib.closing(connection.open_existing(db)) as opened, connection.snapshot(opened):
-        experiments = _experiments(opened)
-        its_sources = [_source(opened, source, scan) for source in catalog.sources(opened)]
-        problems = opened.execute("SELECT * FROM problems ORDER BY experiment, run, file, byte_offset").fetchall()
-        purging = not catalog.shows_orphans(opened)
-        journal = "wal" if opened.execute("PRAGMA journal_mode").fetchone()[0] == "wal" else "rollback"
-    importer = lock.holder(os.fspath(db))
+    experiments: dict[str, Counter[str]] = defaultdict(Counter)
+    by_location: dict[str, Copies] = defaultdict(list)
+    problems: list[tuple[Any, ...]] = []
+    with snapshot.take(db) as state:
+        for opened in state.connections:
+            for name, *counts in opened.execute(_EXPERIMENTS):
+                experiments[name].update(dict(zip(_COUNTS, counts, strict=True)))
+            for source in catalog.sources(opened):
+                by_location[source.location].append((opened, source))
+            known = set(problems)  # a directory that cannot be listed is in every shard
+            problems += (row for row in opened.execute("SELECT * FROM problems") if row not in known)
+        first, paths = state.connections[0], list(map(connection.path_of, state.connections))
+        shard = None if os.path.isdir(db) else catalog.shard(first)
+        its_sources = [_source(copies, shard, scan) for copies in by_location.values()]
+        purging = not catalog.shows_orphans(first)
+        journal = "wal" if first.execute("PRAGMA journal_mode").fetchone()[0] == "wal" else "rollback"
+    problems.sort(key=lambda row: (*row[:2], row[2] or "", row[3] or 0))
     return {
         "database": names.from_os(os.fspath(db)),
         "format_version": connection.FORMAT_VERSION,
-        "database_bytes": os.path.getsize(db),
+        "database_bytes": sum(map(os.path.getsize, paths)),
+        "shards": len(paths) if os.path.isdir(db) else None,
         "journal": journal,
         "purge_orphaned_data": purging,
-        **{key: sum(each[key] for each in experiments) for key in ("runs", "missing_runs", "points", "orphans")},
+        **{key: sum(counts[key] for counts in experiments.values()) for key in _COUNTS},
         "bytes_behind": sum(source["bytes_behind"] or 0 for source in its_sources) if scan else None,
-        "importers": [importer] if importer else [],
-        "experiments": experiments,
+        "importers": list(filter(None, map(lock.holder, paths))),
+        "experiments": [{"name": name, **counts} for name, counts in sorted(experiments.items())],
         "sources": its_sources,
         "problems": [dict(zip(_PROBLEM_COLUMNS, problem, strict=True)) for problem in problems],
     }
 
 
-def _experiments(opened: sqlite3.Connection) -> list[dict[str, Any]]:
-    found = opened.execute(
-        "SELECT experiment_name, count(*), sum(missing), total(points), total(orphans) "
-        "FROM Experiments JOIN Runs USING (experiment_id) LEFT JOIN ("
-        "  SELECT run_id, sum(points) AS points, sum(orphans) AS orphans FROM _series JOIN _files USING (file_id) "
-        "  GROUP BY run_id) USING (run_id) "
-        "GROUP BY experiment_name ORDER BY experiment_name"
-    )
-    return [
-        {"name": name, "runs": runs, "missing_runs": missing, "points": int(points), "orphans": int(orphans)}
-        for name, runs, missing, points, orphans in found
-    ]
-
-
-def _source(opened: sqlite3.Connection, source: Source, scan: bool) -> dict[str, Any]:
-    checksum, exclude, skip = source.options
+def _source(copies: Copies, shard: Shard | None, scan: bool) -> dict[str, Any]:
+    _, location, name, (checksum, exclude, skip) = copies[0][1]
     return {
-        "location": source.location,
-        "experiment": source.name,
+        "location": location,
+        "experiment": name,
         "checksum": checksum,
         "exclude": list(exclude),
         "skip": sorted(skip),
-        "bytes_behind": _bytes_behind(opened, source) if scan else None,
+        "bytes_behind": _bytes_behind(copies, shard) if scan else None,
     }
 
 
-def _bytes_behind(opened: sqlite3.Connection, source: Source) -> int | None:
+def _bytes_behind(copies: Copies, shard: Shard | None) -> int | None:
     """None if the directory cannot be listed from here."""
-    listing = sources.locate(names.to_os(source.location)).scan(source.options.exclude)
+    source = copies[0][1]
+    listing = sources.locate(names.to_os(source.location)).scan(source.options.exclude).share_of(shard)
     if listing.unreadable and not listing.runs:
         return None
-    runs, behind = catalog.runs(opened, source), 0
+    runs = {name: (opened, run) for opened, copy in copies for name, run in catalog.runs(opened, copy).items()}
+    behind = 0
     for directory, entries in listing.runs.items():
         if directory not in runs:
             behind += sum(entry.size for entry in entries.values())
-        elif loader.changed_names(run := runs[directory], entries):
+            continue
+        opened, run = runs[directory]
+        if loader.changed_names(run, entries):
             behind += loader.backlog_bytes(run, entries, files.load(opened, [run.run_id])[run.run_id])
     return behind

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from dbimport.events.model import Problem
-from dbimport.store import rows
+from dbimport.store import rows, shards
 from dbimport.store.state import Options, PathState, Run, Source
 
 SourceProblem = tuple[str, str, str]
@@ -142,6 +142,11 @@ def shows_orphans(connection: sqlite3.Connection) -> bool:
 
 def set_shows_orphans(connection: sqlite3.Connection, show: bool) -> None:
     connection.execute("UPDATE _state SET show_orphans = ?", (show,))
+
+
+def shard(connection: sqlite3.Connection) -> shards.Shard | None:
+    (text,) = connection.execute("SELECT shard FROM _state").fetchone()
+    return shards.parse(text) if text else None
 
 
 def count_orphans(connection: sqlite3.Connection) -> int:

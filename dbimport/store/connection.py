@@ -25,6 +25,10 @@ Path = str | os.PathLike[str]
 T = TypeVar("T")
 
 
+class EmptyDatabaseError(DatabaseRefusedError):
+    """It has no schema yet."""
+
+
 class StaleError(DbImportError):
     """Someone else has written since the importer read its state, so what it has not committed is void."""
 
@@ -38,7 +42,9 @@ def connect(path: Path, mode: str = "rwc", busy_seconds: float = BUSY_SECONDS) -
     """A connection in autocommit mode that any one thread at a time may use."""
     name = os.fspath(path)
     if os.path.isdir(name):
-        raise DatabaseRefusedError(f"{name} is a directory, not a database file.")
+        raise DatabaseRefusedError(
+            f"{name} is a directory, and this needs one database file. For shards, see --shard, --shards and merge."
+        )
     if mode != "rwc" and not os.path.exists(name):
         raise DatabaseRefusedError(f"There is no database at {name}. Create it with: dbimport reload LOGDIR")
     try:
@@ -51,20 +57,36 @@ def connect(path: Path, mode: str = "rwc", busy_seconds: float = BUSY_SECONDS) -
 
 def open_existing(path: Path, writable: bool = False) -> sqlite3.Connection:
     """Opens a dbimport database, and never creates one."""
+    return _checked(connect(path, "rw"), path, True) if writable else _open_to_read(path)[0]
+
+
+def reading_uri(path: Path) -> str:
+    opened, mode = _open_to_read(path)
+    opened.close()
+    return uri(path, f"mode={mode}")
+
+
+def _open_to_read(path: Path) -> tuple[sqlite3.Connection, str]:
     try:
-        return _checked(connect(path, "rw" if writable else "ro"), path, writable)
-    except sqlite3.OperationalError:
-        # Reading in WAL mode takes a -shm file. Where none can be made, and there is no WAL, nobody is writing.
+        return _checked(connect(path, "ro"), path, False), "ro"
+    except sqlite3.OperationalError as error:
         name = os.path.realpath(path)
-        if writable or os.access(os.path.dirname(name), os.W_OK) or os.path.exists(f"{name}-wal"):
+        if "locked" in str(error):
             raise
-        return _checked(connect(path, "ro&immutable=1"), path, writable)
+        if os.path.exists(f"{name}-journal"):  # of a killed importer; only a writer can roll that back
+            _checked(connect(path, "rw"), path, False).close()
+            mode = "ro"
+        elif os.access(os.path.dirname(name), os.W_OK) or os.path.exists(f"{name}-wal"):
+            raise
+        else:  # Reading in WAL mode takes a -shm file. Where none can be made, and there is no WAL, nobody is writing.
+            mode = "ro&immutable=1"
+    return _checked(connect(path, mode), path, False), mode
 
 
 def _checked(connection: sqlite3.Connection, path: Path, writable: bool) -> sqlite3.Connection:
     try:
         if is_empty(connection):
-            raise DatabaseRefusedError(f"{os.fspath(path)} is empty. Fill it with: dbimport reload LOGDIR")
+            raise EmptyDatabaseError(f"{os.fspath(path)} is empty. Fill it with: dbimport reload LOGDIR")
         if writable:
             tune(connection)
     except BaseException:
@@ -93,7 +115,7 @@ def is_empty(connection: sqlite3.Connection) -> bool:
     except sqlite3.DatabaseError as error:
         if "not a database" not in str(error):
             raise
-        raise DatabaseRefusedError("The --db file is not an SQLite database. It was left untouched.") from error
+        raise DatabaseRefusedError("That file is not an SQLite database. It was left untouched.") from error
     if (application, version) == (APPLICATION_ID, FORMAT_VERSION):
         return False
     if (application, version, objects) == (0, 0, 0):
@@ -114,7 +136,7 @@ def tune(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA journal_size_limit = {WAL_LIMIT_BYTES}")
 
 
-def prepare(connection: sqlite3.Connection, wanted: Journal | None = None) -> None:
+def prepare(connection: sqlite3.Connection, wanted: Journal | None = None, shard: str | None = None) -> None:
     """Creates the schema if there is none, and sets the journal mode. A mode that is asked for is remembered."""
     empty = is_empty(connection)
     remembered = None if empty else connection.execute("SELECT journal FROM _state").fetchone()[0]
@@ -127,6 +149,7 @@ def prepare(connection: sqlite3.Connection, wanted: Journal | None = None) -> No
         with transaction(connection):
             if is_empty(connection):
                 _create_schema(connection)
+                connection.execute("UPDATE _state SET shard = ?", (shard,))
             connection.execute("UPDATE _state SET journal = ?", (wanted,))
 
 

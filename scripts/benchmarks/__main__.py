@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SUITES = ("importing", "import_op", "daemon", "soak", "serving", "querying")
+SUITES = ("importing", "import_op", "daemon", "soak", "serving", "querying", "scaling")
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: importing)")

@@ -4,10 +4,9 @@ import threading
 
 import pytest
 
-from dbimport import multiplexer
 from dbimport.cycle import Tuning
 from dbimport.events import native
-from dbimport.importer import Settings
+from dbimport.importer import Settings, import_once
 from dbimport.loading import pipeline, sources
 from dbimport.store import writer
 from tests import logs
@@ -66,6 +65,6 @@ def test_batches_threads_commits_and_splits_never_change_the_result(ws, monkeypa
                 ws.write(data[: cuts[run, name][turn]], run=run, name=name)
             patch.setattr(writer, "MAX_COMMIT_BYTES", rng.choice([1, 5000, 10**7]))
             tuning = Tuning(rng.choice([1, 2, 5]), rng.choice([1, 3, 1000]), rng.choice([1, 70, 1000, 10**6]))
-            multiplexer.import_once([sources.request(ws.logs, "exp")], ws.db, Settings(tuning=tuning))
+            import_once([sources.request(ws.logs, "exp")], ws.db, Settings(tuning=tuning))
     assert ws.count("all_scalars") > 20
     assert logs.dump(ws.db) == ws.clean_import()

@@ -1,0 +1,44 @@
+"""URLs, and the secrets that people put in them."""
+
+import re
+import urllib.parse
+from typing import NamedTuple
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(?=://)")
+# A password may hold a slash or an @, as AWS's do. host:8080/ is not one.
+_LOGIN = re.compile(r"(?<=://)([^/@:]*)(?::(?![0-9]+/)([^@]*(?:@[^/@]*)*))?@")
+_QUERY = re.compile(r"\?[^/?=]+=.*", re.DOTALL)
+_CONTAINER_AT_ACCOUNT = ("abfs", "abfss", "az", "wasb", "wasbs")  # whose "user" is part of the place
+
+
+class Url(NamedTuple):
+    public: str  # without its login and its query
+    user: str = ""
+    password: str = ""
+    secrets: tuple[str, ...] = ()
+
+    def scrub(self, text: str) -> str:
+        """For a library's message, which may quote the URL."""
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+def scheme(path: str) -> str | None:
+    """None for a plain path."""
+    return match[0].lower() if (match := _SCHEME.match(path)) else None
+
+
+def split(url: str) -> Url:
+    if "://" not in url:
+        return Url(url)
+    login, user, password = _LOGIN.search(url), "", ""
+    if login and (login[2] or scheme(url) not in _CONTAINER_AT_ACCOUNT):
+        url, user, password = url[: login.start()] + url[login.end() :], login[1], login[2] or ""
+    secrets = [user, password]
+    if query := _QUERY.search(url):
+        url = url[: query.start()]
+        secrets += [query[0], *(value for pair in query[0].split("&") if len(value := pair.partition("=")[2]) > 8)]
+    spellings = {spelling for secret in secrets if secret for spelling in (secret, urllib.parse.unquote(secret))}
+    longest_first = tuple(sorted(spellings, key=len, reverse=True))
+    return Url(url, urllib.parse.unquote(user), urllib.parse.unquote(password), longest_first)

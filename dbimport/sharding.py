@@ -1,0 +1,107 @@
+"""Imports all the shards of a directory: one after another, or as tasks on a Dask cluster."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from dbimport import extras
+from dbimport.cycle import Progress
+from dbimport.errors import DbImportError, explain
+from dbimport.importer import Settings, check_present, import_once
+from dbimport.loading.sources import Request
+from dbimport.report import ImportProblem, ImportReport
+from dbimport.store import shards
+from dbimport.store.connection import Path
+from dbimport.store.shards import Shard
+
+logger = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 15
+
+
+def import_shards(
+    requests: list[Request], folder: Path, settings: Settings, total: int, dask: Any, progress: Progress | None
+) -> ImportReport:
+    """`dask` is None, "local", a scheduler's address or a Client. A shard that fails costs no other."""
+    started, first = time.monotonic(), shards.parse(f"0/{total}")
+    check_present(requests)
+    if dask is not None:
+        extras.check("distributed", "dask")
+    shards.make_room(folder, first)
+    tasks = [dataclasses.replace(settings, shard=Shard(number, total)) for number in range(total)]
+    if dask is None:
+        outcomes = [_import_shard(requests, os.fspath(folder), task, progress) for task in tasks]
+    else:
+        outcomes = _on_dask(dask, requests, os.path.abspath(folder), tasks)
+
+    report = settings.new_report()
+    for task, outcome in zip(tasks, outcomes, strict=True):
+        if isinstance(outcome, ImportReport):
+            report.add(outcome)
+        elif task.shard:
+            report.errors.append(ImportProblem("", "", task.shard.path_in(folder), None, "shard-failed", outcome))
+    for problem in report.problems if dask is not None else ():  # the workers logged these where nobody looks
+        logger.warning("%s", problem)
+    for error in report.errors:
+        if dask is not None or error.kind == "shard-failed":
+            logger.error("%s", error)
+    report.seconds = time.monotonic() - started
+    return report
+
+
+def _import_shard(
+    requests: list[Request], folder: str, settings: Settings, progress: Progress | None = None
+) -> ImportReport | str:
+    """Returns why it failed instead of raising, since Dask logs a failed task's arguments."""
+    if not os.path.isdir(folder):
+        return "this worker cannot see the directory, which all workers must share"
+    try:
+        return import_once(requests, folder, settings, progress)
+    except (DbImportError, sqlite3.Error, OSError) as error:
+        return explain(error)
+
+
+def _on_dask(dask: Any, requests: list[Request], folder: str, tasks: list[Settings]) -> list[ImportReport | str]:
+    """Dask runs a lost task again, and the shard then resumes from its last commit."""
+    with _client(dask, len(tasks)) as client:
+        futures = [client.submit(_import_shard, requests, folder, task, pure=False) for task in tasks]
+        try:
+            return [_outcome(future) for future in futures]
+        finally:
+            client.cancel(futures)
+
+
+def _outcome(future: Any) -> ImportReport | str:
+    try:
+        outcome: ImportReport | str = future.result()
+    except Exception as error:
+        return f"Dask could not run its task: {type(error).__name__}: {error}"
+    return outcome
+
+
+@contextlib.contextmanager
+def _client(dask: Any, tasks: int) -> Iterator[Any]:
+    distributed = extras.require("distributed", "dask")
+    with contextlib.ExitStack() as stack:
+        if dask == "local":
+            cluster = distributed.LocalCluster(
+                n_workers=min(tasks, extras.require("dask.system", "dask").CPU_COUNT),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                silence_logs=logging.CRITICAL,
+            )
+            dask = stack.enter_context(cluster).scheduler_address
+        if isinstance(dask, str):
+            try:
+                dask = stack.enter_context(distributed.Client(dask, timeout=_CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise DbImportError(f"Cannot reach a Dask scheduler at {dask}: {error}") from error
+        if not dask.nthreads():
+            logger.info("Waiting for the Dask cluster to have a worker.")
+        yield dask
