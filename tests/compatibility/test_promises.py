@@ -1,0 +1,73 @@
+import ast
+import dataclasses
+import inspect
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import dbimport
+from dbimport.cli import cli
+from dbimport.query.selection import Where
+from dbimport.store.connection import FORMAT_VERSION
+from tests import logs
+from tests.compatibility import sample
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_database_opens_whole_and_resumes(ws, version):
+    with zipfile.ZipFile(HERE / f"v{version}.zip") as archive:
+        archive.extractall(ws.path)
+    columns, expected = ast.literal_eval((ws.path / "expected.txt").read_text("utf-8"))
+    assert len(dbimport.open(ws.db).scalars("loss", run="all")) == 1501
+    assert sample.contents(ws.db, columns) == expected and all(expected.values())
+    assert sample.reload(ws).events == 0 and sample.contents(ws.db, columns) == expected
+
+    ws.append(logs.scalar(1501)[20:], logs.tensor("tf2", step=1, float_val=[2]), logs.image(b"png", 2), run="all")
+    ws.write(logs.scalars(range(55, 70), since=3000), run="resumed", name="events.out.tfevents.3.host")
+    assert sample.reload(ws).points == 18
+    for view, rows in ws.clean_import([f"all_{view}" for view in logs.POINT_VIEWS]).items():
+        held = ws.rows(f"SELECT * FROM {view} WHERE run IN ('all', 'resumed')")
+        assert sorted(held, key=repr) == [row for row in rows if row[1] in ("all", "resumed")]
+    assert sorted(ws.column("SELECT run_name FROM Runs")) == ["all", "gone", "new name", "resumed"]
+    assert ws.rows("PRAGMA integrity_check") == [("ok",)]
+
+
+def arguments(name, function):
+    for at, each in enumerate(inspect.signature(function).parameters.values()):
+        place = f"{at}: " if each.kind == each.POSITIONAL_OR_KEYWORD else ""
+        default = "" if each.default is each.empty else f"={each.default!r}"
+        if each.name == "where":
+            yield from (f"{name}({key})" for key in Where.__annotations__)
+        else:
+            yield f"{name}({place}{each.name}{default})"
+
+
+def interface(db):
+    for name in dbimport.__all__:
+        yield name
+        thing = getattr(dbimport, name)
+        if inspect.isfunction(thing):
+            yield from arguments(name, thing)
+            continue
+        fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        for member in dict.fromkeys([*fields, *vars(thing)]):
+            function = vars(thing).get(member)
+            if member == "__init__" and not fields:
+                yield from arguments(name, function)
+            elif not member.startswith("_") and name != "SqliteDataProvider":  # whose methods are TensorBoard's
+                member = f"{name}.{member}"
+                yield from arguments(member, function) if inspect.isfunction(function) else [member]
+    for name, command in cli.commands.items():
+        flags = [flag for option in command.params for flag in option.opts + option.secondary_opts]
+        yield from (f"dbimport {name} {flag}" for flag in flags if flag.startswith("-"))
+    yield from (f"status.{key}" for key in dbimport.open(db).status())
+    yield from (f"SQL {view}({columns})" for view, columns in sample.public_columns(db).items())
+
+
+def test_the_public_interface_is_the_listed_one(ws):
+    """Add lines to interface.txt freely. To change or drop one breaks somebody's program."""
+    ws.reload()
+    assert sorted(interface(ws.db)) == (HERE / "interface.txt").read_text().splitlines()
