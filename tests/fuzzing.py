@@ -164,16 +164,21 @@ def check_decoders_agree(rng, damaged):
 
 def check_columns_agree(rng):
     def points():
-        rows = [
-            (rng.randrange(3), 0, rng.randrange(-9, 9), number(rng), number(rng)) for _ in range(rng.randrange(1, 9))
-        ]
+        steps = [rng.randrange(-9, 9) + rng.choice([0, 0, 2**50, -(2**53), 2**62]) for _ in range(rng.randrange(1, 9))]
+        rows = [(rng.randrange(3), 0, step, number(rng), number(rng)) for step in steps]
         return b"".join(columns.POINT.pack(*row) for row in rows)
 
     chunks = tuple((points(), columns.pack_indexes(rng.sample(range(5), 3))) for _ in range(rng.randrange(1, 4)))
     rows, counts = columns.python_group(chunks, 5)
     assert _kernel.group(chunks, 5) == (rows, counts)
     assert repr(_kernel.extremes(rows)) == repr(columns.python_extremes(rows))
-    assert repr(_kernel.flatten(rows)) == repr(columns.python_flatten(rows))
+    ours, theirs = [0.0] * 3 * sum(counts), []
+    _kernel.fill(ours, bytes(len(rows)))
+    held = ours[::2]
+    _kernel.fill(ours, rows)
+    columns.python_fill(theirs, rows)
+    ours[::3] = map(int, ours[::3])
+    assert repr(ours) == repr(theirs) and not any(held), "a float that someone else holds must keep its value"
 
 
 def main(seconds, seed):

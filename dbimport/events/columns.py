@@ -61,13 +61,13 @@ def python_extremes(rows: Bytes) -> Extremes:
     return newest, min(steps), max(steps), low, high, values.index(low), values.index(high), nan_at
 
 
-def python_flatten(rows: Bytes) -> tuple[float, ...]:
-    """The parameters of an INSERT of many rows."""
-    return tuple(itertools.chain.from_iterable(ROW.iter_unpack(rows)))
+def python_fill(parameters: list[float], rows: Bytes) -> None:
+    """Sets the parameters of an INSERT of many rows, in a list of the right size. Its twin may give steps as floats."""
+    parameters[:] = itertools.chain.from_iterable(ROW.iter_unpack(rows))
 
 
 group: Callable[[tuple[tuple[bytes, bytes], ...], int], tuple[bytes, list[int]]] = python_group
 extremes: Callable[[Bytes], Extremes] = python_extremes
-flatten: Callable[[Bytes], tuple[float, ...]] = python_flatten
+fill: Callable[[list[float], Bytes], None] = python_fill
 if native.AVAILABLE:
-    group, extremes, flatten = native.kernel.group, native.kernel.extremes, native.kernel.flatten
+    group, extremes, fill = native.kernel.group, native.kernel.extremes, native.kernel.fill

@@ -36,6 +36,7 @@ class ScalarWriter:
         (last_loose,) = connection.execute("SELECT max(id) FROM _points WHERE id < 0").fetchone()
         self._next_loose_id: int = _FIRST_LOOSE_ID if last_loose is None else last_loose + 1
         self._rows = bytearray()
+        self._parameters = {size: [0.0] * 3 * size for size in _INSERT_SIZES}
         self._loose_rows: list[tuple[float, ...]] = []
         self._loosened: set[int] = set()
         self._segments: list[tuple[object, ...]] = []
@@ -147,6 +148,7 @@ class ScalarWriter:
         for size in sizes:
             statement, step = rows.insert_statement("_points (step, wall_time, value)", 3, size), size * ROW.size
             while start + step <= len(data):
-                self._connection.execute(statement, columns.flatten(data[start : start + step]))
+                columns.fill(self._parameters[size], data[start : start + step])
+                self._connection.execute(statement, self._parameters[size])
                 start += step
         self._rows = bytearray(data[start:])

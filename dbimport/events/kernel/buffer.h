@@ -12,15 +12,18 @@
 #error "The kernel needs a little-endian machine; dbimport works without it."
 #endif
 
+/* For the steps that every record takes: a Span that is passed to a call has to live in memory. */
+#ifdef __GNUC__
+#define HOT static inline __attribute__((always_inline))
+#else
+#define HOT static inline
+#endif
+
 typedef struct {
     const uint8_t *at, *end;
 } Span;
 
 static inline size_t span_size(Span span) { return (size_t)(span.end - span.at); }
-
-static inline bool span_equal(Span a, Span b) {
-    return span_size(a) == span_size(b) && (a.at == a.end || memcmp(a.at, b.at, span_size(a)) == 0);
-}
 
 #define DEFINE_LOAD(name, type) \
     static inline type name(const uint8_t *at) { type value; memcpy(&value, at, sizeof value); return value; }
@@ -28,6 +31,19 @@ DEFINE_LOAD(load_u32, uint32_t)
 DEFINE_LOAD(load_u64, uint64_t)
 DEFINE_LOAD(load_float, float)
 DEFINE_LOAD(load_double, double)
+
+/* Tags are short, so calling memcmp would cost more than comparing them. */
+static inline bool span_equal(Span a, Span b) {
+    size_t size = span_size(a);
+    if (size != span_size(b)) return false;
+    if (size < 8) {
+        while (size && a.at[size - 1] == b.at[size - 1]) size--;
+        return !size;
+    }
+    uint64_t differs = load_u64(a.end - 8) ^ load_u64(b.end - 8);
+    for (size_t at = 0; at + 8 < size; at += 8) differs |= load_u64(a.at + at) ^ load_u64(b.at + at);
+    return !differs;
+}
 
 typedef struct {
     char *data;

@@ -42,7 +42,7 @@ static uint32_t crc32c_portable(const uint8_t *at, size_t size) {
 #endif
 
 #ifdef CRC_TARGET
-CRC_TARGET static uint32_t crc32c_hardware(const uint8_t *at, size_t size) {
+CRC_TARGET static inline uint32_t crc32c_hardware(const uint8_t *at, size_t size) {
     uint32_t crc = UINT32_MAX;
     for (; size >= 8; at += 8, size -= 8) crc = CRC_8(crc, load_u64(at));
     if (size & 4) crc = CRC_4(crc, load_u32(at)), at += 4;
@@ -51,7 +51,8 @@ CRC_TARGET static uint32_t crc32c_hardware(const uint8_t *at, size_t size) {
 }
 #endif
 
-static uint32_t (*crc32c)(const uint8_t *, size_t) = crc32c_portable;
+typedef uint32_t (*Crc)(const uint8_t *, size_t);
+static Crc crc32c = crc32c_portable;
 
 static void crc32c_init(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {

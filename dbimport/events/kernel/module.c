@@ -6,6 +6,8 @@
 
 /* Below this, handing over the GIL and waiting to get it back costs more than the work. */
 #define RELEASE_GIL_BYTES (64 << 10)
+/* Up to here a step is exact as a double, and an INTEGER column turns it back. */
+#define MAX_FLOAT_STEP (INT64_C(1) << 50)
 
 static PyThreadState *release_gil_for(Py_ssize_t bytes) { return bytes < RELEASE_GIL_BYTES ? NULL : PyEval_SaveThread(); }
 
@@ -75,7 +77,7 @@ static PyObject *kernel_scan(PyObject *module, PyObject *args) {
     return result;
 }
 
-static PyObject *checksum_with(uint32_t (*function)(const uint8_t *, size_t), PyObject *argument) {
+static PyObject *checksum_with(Crc function, PyObject *argument) {
     Py_buffer data;
     if (PyObject_GetBuffer(argument, &data, PyBUF_SIMPLE) < 0) return NULL;
     uint32_t crc = function(data.buf, (size_t)data.len);
@@ -145,22 +147,39 @@ static PyObject *kernel_extremes(PyObject *module, PyObject *argument) {
                          e.max_value, position_object(e.min_at), position_object(e.max_at), position_object(e.nan_at));
 }
 
-static PyObject *kernel_flatten(PyObject *module, PyObject *argument) {
+/* Making and freeing three objects a point would be a sixth of the writer's time. So a float that only the list
+ * refers to gets the new value, as CPython's own arithmetic does it. */
+static inline bool set_float(PyObject *list, Py_ssize_t at, double value) {
+    PyObject *old = PyList_GET_ITEM(list, at);
+#if !defined(PYPY_VERSION) && !defined(Py_GIL_DISABLED)
+    if (PyFloat_CheckExact(old) && Py_REFCNT(old) == 1) return ((PyFloatObject *)old)->ob_fval = value, true;
+#endif
+    PyObject *new = PyFloat_FromDouble(value);
+    return new && PyList_SetItem(list, at, new) == 0;
+}
+
+static inline bool set_step(PyObject *list, Py_ssize_t at, int64_t step) {
+    if (-MAX_FLOAT_STEP <= step && step <= MAX_FLOAT_STEP) return set_float(list, at, (double)step);
+    PyObject *new = PyLong_FromLongLong(step);
+    return new && PyList_SetItem(list, at, new) == 0;
+}
+
+static PyObject *kernel_fill(PyObject *module, PyObject *args) {
+    PyObject *list;
     Py_buffer rows;
-    if (PyObject_GetBuffer(argument, &rows, PyBUF_SIMPLE) < 0) return NULL;
+    if (!PyArg_ParseTuple(args, "O!y*", &PyList_Type, &list, &rows)) return NULL;
     Py_ssize_t count = rows.len / (Py_ssize_t)sizeof(Row);
-    PyObject *flat = PyTuple_New(3 * count);
-    for (Py_ssize_t i = 0; flat && i < count; i++) {
+    bool ok = PyList_GET_SIZE(list) == 3 * count;
+    for (Py_ssize_t i = 0; ok && i < 3 * count; i++) /* freeing anything else could run code that resizes the list */
+        ok = PyFloat_CheckExact(PyList_GET_ITEM(list, i)) || PyLong_CheckExact(PyList_GET_ITEM(list, i));
+    if (!ok) PyErr_SetString(PyExc_ValueError, "the list must hold three numbers for each row");
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
         Row row = load_row(rows.buf, (size_t)i);
-        PyObject *step = PyLong_FromLongLong(row.step);
-        PyObject *wall_time = PyFloat_FromDouble(row.wall_time), *value = PyFloat_FromDouble(row.value);
-        PyTuple_SET_ITEM(flat, 3 * i, step);
-        PyTuple_SET_ITEM(flat, 3 * i + 1, wall_time);
-        PyTuple_SET_ITEM(flat, 3 * i + 2, value);
-        if (!step || !wall_time || !value) Py_CLEAR(flat);
+        ok = set_step(list, 3 * i, row.step) && set_float(list, 3 * i + 1, row.wall_time) &&
+             set_float(list, 3 * i + 2, row.value);
     }
     PyBuffer_Release(&rows);
-    return flat;
+    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef methods[] = {
@@ -169,7 +188,7 @@ static PyMethodDef methods[] = {
     {"crc32c_portable", kernel_crc32c_portable, METH_O, NULL},
     {"group", kernel_group, METH_VARARGS, NULL},
     {"extremes", kernel_extremes, METH_O, NULL},
-    {"flatten", kernel_flatten, METH_O, NULL},
+    {"fill", kernel_fill, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

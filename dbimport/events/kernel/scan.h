@@ -45,8 +45,9 @@ typedef struct {
     size_t end;
 } Scan;
 
-static inline bool read_varint(Span *in, uint64_t *value) {
+HOT bool read_varint(Span *in, uint64_t *value) {
     *value = 0;
+    if (in->at < in->end && *in->at < 0x80) return *value = *in->at++, true;
     for (int shift = 0; shift < 64 && in->at < in->end; shift += 7) {
         uint8_t byte = *in->at++;
         *value |= (uint64_t)(byte & 0x7f) << shift;
@@ -55,7 +56,7 @@ static inline bool read_varint(Span *in, uint64_t *value) {
     return false;
 }
 
-static inline bool read_fixed(Span *in, uint64_t size, Span *value) {
+HOT bool read_fixed(Span *in, uint64_t size, Span *value) {
     if (size > span_size(*in)) return false;
     *value = (Span){in->at, in->at + size};
     in->at += size;
@@ -63,13 +64,13 @@ static inline bool read_fixed(Span *in, uint64_t size, Span *value) {
 }
 
 /* Reads a length-delimited field that must not have been seen yet: protobuf would merge or join the two. */
-static inline bool read_bytes(Span *in, Span *value) {
+HOT bool read_bytes(Span *in, Span *value) {
     const uint8_t *start = in->at;
     uint64_t size;
     return !value->at && read_varint(in, &size) && in->at - start <= 4 && read_fixed(in, size, value);
 }
 
-static inline bool read_double(Span *in, double *value) {
+HOT bool read_double(Span *in, double *value) {
     Span bytes;
     if (!read_fixed(in, 8, &bytes)) return false;
     *value = load_double(bytes.at);
@@ -93,7 +94,7 @@ static bool grow_slots(Scan *scan) {
     return true;
 }
 
-static inline bool same_key(const Key *a, const Key *b) {
+HOT bool same_key(const Key *a, const Key *b) {
     return a->form == b->form && span_equal(a->tag, b->tag) && span_equal(a->metadata, b->metadata);
 }
 
@@ -114,7 +115,7 @@ static bool look_up_key(Scan *scan, Key *key, uint32_t *index) {
     return true;
 }
 
-static inline bool find_key(Scan *scan, Key *key, uint32_t *index) {
+HOT bool find_key(Scan *scan, Key *key, uint32_t *index) {
     size_t count = key_count(scan); /* forget_keys may have left stale indexes */
     const Key *keys = (Key *)scan->keys.data;
     *index = scan->last_key < count ? keys[scan->last_key].successor : 0;
@@ -136,10 +137,14 @@ static void forget_keys(Scan *scan, size_t keep) {
     scan->keys.size = keep * sizeof(Key);
 }
 
-static inline bool add_scalar(Scan *scan, Key *key, uint32_t form, Row row, double value) {
-    Point point = {0, scan->records, {row.step, row.wall_time, value}};
+HOT bool add_scalar(Scan *scan, Key *key, uint32_t form, Row row, double value) {
+    uint32_t index;
     key->form = form;
-    return find_key(scan, key, &point.key) && buffer_append(&scan->points, &point, sizeof point);
+    Point *point = find_key(scan, key, &index) ? buffer_reserve(&scan->points, sizeof *point) : NULL;
+    if (!point) return false;
+    *point = (Point){index, scan->records, {row.step, row.wall_time, value}};
+    scan->points.size += sizeof *point;
+    return true;
 }
 
 /* Writes a histogram's JSON bucket by bucket. A right edge is mostly the next left edge, so its text is reused. */
@@ -249,7 +254,7 @@ static inline bool parse_tensor(Scan *scan, Key *key, Row row, Span in) {
     return end_buckets(scan, key, HISTOGRAM_TENSOR, &buckets.histogram);
 }
 
-static inline bool parse_value(Scan *scan, Row row, Span in) {
+HOT bool parse_value(Scan *scan, Row row, Span in) {
     Key key = {0};
     Span body = {0};
     uint8_t kind = 0;
@@ -276,7 +281,7 @@ static inline bool is_ascii(Span text) {
     return true;
 }
 
-static inline bool parse_event(Scan *scan, Span in) {
+HOT bool parse_event(Scan *scan, Span in) {
     Row row = {0};
     Span body = {0};
     bool is_summary = false;
@@ -298,7 +303,7 @@ static inline bool parse_event(Scan *scan, Span in) {
 }
 
 /* Takes valid records from the start of `in`. It stops at the first that is not; framing.py works out why. */
-static void scan_records(Scan *scan, Span in, size_t max_records, int check) {
+HOT void scan_with(Crc crc32c, Scan *scan, Span in, size_t max_records, int check) {
     const uint8_t *start = in.at;
     while (scan->records < max_records && span_size(in) >= HEADER_BYTES + FOOTER_BYTES) {
         uint64_t size = load_u64(in.at);
@@ -322,6 +327,23 @@ static void scan_records(Scan *scan, Span in, size_t max_records, int check) {
         in.at = payload.end + FOOTER_BYTES;
     }
     scan->end = (size_t)(in.at - start);
+}
+
+#ifdef CRC_TARGET
+CRC_TARGET static void scan_with_hardware(Scan *scan, Span in, size_t max_records, int check) {
+    scan_with(crc32c_hardware, scan, in, max_records, check);
+}
+#endif
+
+/* The loop is compiled once for each CRC, so that the instructions are inline. */
+static void scan_records(Scan *scan, Span in, size_t max_records, int check) {
+#ifdef CRC_TARGET
+    if (crc32c == crc32c_hardware) {
+        scan_with_hardware(scan, in, max_records, check);
+        return;
+    }
+#endif
+    scan_with(crc32c_portable, scan, in, max_records, check);
 }
 
 static bool scan_failed(const Scan *scan) {
