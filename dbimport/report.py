@@ -55,13 +55,5 @@ class ImportReport:
         """Whether all that could be imported is in the database."""
         return not self.errors and not self.bytes_behind
 
-    def add(self, other: "ImportReport") -> None:
-        """Takes in the report of another shard."""
-        for name, value in vars(other).items():
-            if isinstance(value, int):
-                setattr(self, name, getattr(self, name) + value)
-        self.problems = (self.problems + other.problems)[:MAX_LISTED_PROBLEMS]
-        self.errors = list(dict.fromkeys(self.errors + other.errors))
-
     def as_dict(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "decoder_values": self.decoder_values, "complete": self.complete}

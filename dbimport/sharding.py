@@ -14,7 +14,7 @@ from dbimport.cycle import Progress
 from dbimport.errors import DbImportError, explain
 from dbimport.importer import Settings, check_present, import_once
 from dbimport.loading.sources import Request
-from dbimport.report import ImportProblem, ImportReport
+from dbimport.report import MAX_LISTED_PROBLEMS, ImportProblem, ImportReport
 from dbimport.store import shards
 from dbimport.store.connection import Path
 from dbimport.store.shards import Shard
@@ -42,7 +42,7 @@ def import_shards(
     report = settings.new_report()
     for task, outcome in zip(tasks, outcomes, strict=True):
         if isinstance(outcome, ImportReport):
-            report.add(outcome)
+            _add(report, outcome)
         elif task.shard:
             report.errors.append(ImportProblem("", "", task.shard.path_in(folder), None, "shard-failed", outcome))
     for problem in report.problems if dask is not None else ():  # the workers logged these where nobody looks
@@ -52,6 +52,14 @@ def import_shards(
             logger.error("%s", error)
     report.seconds = time.monotonic() - started
     return report
+
+
+def _add(total: ImportReport, part: ImportReport) -> None:
+    for name, value in vars(part).items():
+        if isinstance(value, int):
+            setattr(total, name, getattr(total, name) + value)
+    total.problems = (total.problems + part.problems)[:MAX_LISTED_PROBLEMS]
+    total.errors = list(dict.fromkeys(total.errors + part.errors))
 
 
 def _import_shard(

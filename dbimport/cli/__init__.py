@@ -60,6 +60,7 @@ def main() -> NoReturn:
     except (DbImportError, sqlite3.Error, OSError, MemoryError) as error:
         code = _fail(explain(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED)
     _drop_unwritable_output()
+    gc.freeze()  # spares the collection at exit
     sys.exit(code)
 
 

@@ -51,8 +51,12 @@ def python_group(chunks: tuple[tuple[bytes, bytes], ...], groups: int) -> tuple[
 
 
 def python_extremes(rows: Bytes) -> Extremes:
-    steps, wall_times, values = zip(*ROW.iter_unpack(rows), strict=True)
-    newest = max(filter(is_usable_time, wall_times), default=0.0)
+    steps = memoryview(rows).cast("q")[::3].tolist()
+    wall_times: list[float] = list(memoryview(rows).cast("d")[1::3].tolist())
+    values: list[float] = list(memoryview(rows).cast("d")[2::3].tolist())
+    newest = max(wall_times)
+    if not is_usable_time(newest):
+        newest = max(filter(is_usable_time, wall_times), default=0.0)
     numbers = list(itertools.filterfalse(math.isnan, values))
     nan_at = list(map(math.isnan, values)).index(True) if len(numbers) < len(values) else None
     if not numbers:
@@ -63,7 +67,8 @@ def python_extremes(rows: Bytes) -> Extremes:
 
 def python_fill(parameters: list[float], rows: Bytes) -> None:
     """Sets the parameters of an INSERT of many rows, in a list of the right size. Its twin may give steps as floats."""
-    parameters[:] = itertools.chain.from_iterable(ROW.iter_unpack(rows))
+    parameters[:] = memoryview(rows).cast("d").tolist()
+    parameters[::3] = memoryview(rows).cast("q")[::3].tolist()
 
 
 group: Callable[[tuple[tuple[bytes, bytes], ...], int], tuple[bytes, list[int]]] = python_group

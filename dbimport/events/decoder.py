@@ -39,7 +39,6 @@ _KERNEL_FORMS: tuple[tuple[Kind, str, bool], ...] = (
 )
 _GRAPHS = {"graph_def": (GRAPH_TAG, "graphs"), "meta_graph_def": (META_GRAPH_TAG, "meta_graphs")}
 _NO_METADATA = Metadata()
-_SCALAR_METADATA = Metadata("scalars")
 _PROTOBUF_BATCH_RECORDS = 5000  # keeps a batch short in time, as this path holds the GIL
 
 
@@ -105,12 +104,10 @@ class Decoder:
         tags: list[Tag] = []
         # Keys and protobuf's records are taken in written order, because a tag's first metadata wins.
         for record, start, end in others:
-            while len(tags) < len(keys) and first_records[len(tags)] < record:
+            while keys and len(tags) < len(keys) and first_records[len(tags)] < record:
                 tags.append(self._kernel_tags[keys[len(tags)]])
-            if (
-                builder.add_record(record, start - framing.HEADER_BYTES, data[start:end])
-                and size > end + framing.FOOTER_BYTES
-            ):
+            is_start = builder.add_record(record, start - framing.HEADER_BYTES, data[start:end])
+            if is_start and size > end + framing.FOOTER_BYTES:
                 self._forget_since(mark)
                 return self._decode(scan, data, record + 1, check)
         tags += map(self._kernel_tags.__getitem__, keys[len(tags) :])
@@ -132,6 +129,7 @@ class _Builder:
         self._decoded = Decoded()
         self._first_key = kernel_keys
         self._keys: dict[Tag, int] = {}
+        self._simple_keys: dict[str, int] = {}  # of the tags that have had a simple_value
         self._points: list[bytes] = []
 
     def add_record(self, record: int, offset: int, payload: Bytes) -> bool:
@@ -140,11 +138,17 @@ class _Builder:
         if event is None:
             self._decoded.problems.append(Problem(offset, "bad-proto", "the record is not an Event; it was skipped"))
             return False
-        what = event.WhichOneof("what")
-        if what == "summary":
-            for value in event.summary.value:
+        its_values = event.summary.value[:]  # protobuf ends a plain loop by raising an exception
+        for value in its_values:
+            key, number = self._simple_keys.get(value.tag), value.simple_value
+            if number and key is not None:  # most of what this path does, where there is no kernel
+                self._points.append(POINT.pack(key, record, event.step, event.wall_time, number))
+            else:
                 self._add_value(record, offset, event, value)
-        elif what in _GRAPHS:
+        if its_values:
+            return False
+        what = event.WhichOneof("what")
+        if what in _GRAPHS:
             self._add_graph(record, event, *_GRAPHS[what], getattr(event, what))
         elif what == "tagged_run_metadata":
             tagged = event.tagged_run_metadata
@@ -166,9 +170,7 @@ class _Builder:
     def _add_value(self, record: int, offset: int, event: Any, value: Any) -> None:
         name, field = protos.tag_name(value.tag or value.node_name), value.WhichOneof("value")
         own = protos.read_metadata(value.metadata) if value.HasField("metadata") else _NO_METADATA
-        if field == "simple_value" and own is _NO_METADATA:
-            metadata = _SCALAR_METADATA
-        elif field in values.LEGACY_PLUGINS:
+        if field in values.LEGACY_PLUGINS:
             metadata = values.as_plugin(own, values.LEGACY_PLUGINS[field])
         else:
             metadata = self._book.metadata(name, own)
@@ -184,7 +186,10 @@ class _Builder:
             message = f"the value of {name!r} at step {event.step} was skipped: {error}"
             self._decoded.problems.append(Problem(offset, error.kind, message))
         else:
-            self._add(record, event, self._book.tag(name, kind, metadata), content, value)
+            tag = self._book.tag(name, kind, metadata)
+            self._add(record, event, tag, content, value)
+            if field == "simple_value" and value.tag and not self._keep_origins:
+                self._simple_keys[value.tag] = self._keys[tag]
 
     def _add(self, record: int, event: Any, tag: Tag, content: float | Content, origin: Any) -> None:
         if isinstance(content, Content):

@@ -72,28 +72,29 @@ def length_is_trusted(header: Bytes, check: Check = Check.ALL) -> bool:
 
 def scan(data: Bytes, max_records: int, check: int) -> Scan:
     """Frames the valid records at the start of `data`, and leaves them all to protobuf."""
-    data, check = bytes(data), Check(check)
+    data, check, last_end = bytes(data), Check(check), len(data) - FOOTER_BYTES
     lengths: dict[bytes, int] = {}
     records: list[tuple[int, int, int]] = []
-    digests, offset = [], 0
+    crcs, offset, read_footer = [], 0, _FOOTER.unpack_from
     for index in range(max_records):
         start = offset + HEADER_BYTES
         header = data[offset:start]
         length = lengths.get(header)
         if length is None:
-            if not length_is_trusted(header, check):
+            if not length_is_trusted(header, check) or declared_length(header) > MAX_RECORD_BYTES:
                 break
             length = lengths[header] = declared_length(header)
         end = start + length
-        if length > MAX_RECORD_BYTES or end + FOOTER_BYTES > len(data):
+        if end > last_end:
             break
-        crc, (footer,) = crc32c(data[start:end]), _FOOTER.unpack_from(data, end)
+        crc, (footer,) = crc32c(data[start:end]), read_footer(data, end)
         if mask(crc) != footer and (check == Check.ALL or (check == Check.LENGTH and not footer)):
             break
         records.append((index, start, end))
-        digests.append(crc & 0xFFFF)
+        crcs.append(crc)
         offset = end + FOOTER_BYTES
-    return offset, struct.pack(f"<{len(digests)}H", *digests), [], [], b"", [], records
+    digests = memoryview(struct.pack(f"<{len(crcs)}I", *crcs)).cast("H")[::2].tobytes()
+    return offset, digests, [], [], b"", [], records
 
 
 fastest_scan: Callable[[Bytes, int, int], Scan] = native.kernel.scan if native.AVAILABLE else scan

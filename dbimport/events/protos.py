@@ -50,8 +50,10 @@ def _event_class_with_byte_tags() -> Any:
 
 def parse_event(payload: bytes | memoryview) -> Any:
     """An Event or None. Protobuf refuses a tag that is not UTF-8, so such an event comes with its tags as bytes."""
-    event = parse(event_class(), payload)
-    return parse(_event_class_with_byte_tags(), payload) if event is None else event
+    try:
+        return event_class().FromString(payload)
+    except Exception:  # parse() raises it again, unless the payload is to blame
+        return parse(_event_class_with_byte_tags(), payload)
 
 
 def tag_name(tag: str | bytes) -> str:

@@ -176,18 +176,16 @@ class Database:
                 raise UsageError(f"{kind.capitalize()} are exported as files. Give a folder, and no format.")
             outputs.write_blobs(self.blobs(tag, kind=kind, **where), output)
             return
-        name = format or (
-            outputs.format_of(output, formats.WRITERS) if isinstance(output, str | os.PathLike) else "csv"
-        )
+        opening: contextlib.AbstractContextManager[IO[bytes]]
+        if isinstance(output, str | os.PathLike):
+            name, opening = format or outputs.format_of(output, formats.WRITERS), outputs.new_file(output)
+        else:
+            name, opening = format or "csv", contextlib.nullcontext(output)
         if name not in formats.WRITERS:
             raise UsageError(f"The formats are {', '.join(formats.WRITERS)}, not {name!r}.")
         with snapshot.take(self.path) as state:
             answer = _question(kind, chosen, wide, repeats, grouping)(state)
-            with (
-                outputs.new_file(output)
-                if isinstance(output, str | os.PathLike)
-                else contextlib.nullcontext(output) as file
-            ):
+            with opening as file:
                 formats.WRITERS[name](answer, file)
 
     def plot(

@@ -113,9 +113,9 @@ def merge(inputs: Path | Iterable[Path], db: Path) -> int:
     if os.path.exists(db) and any(os.path.samefile(db, path) for path in paths):
         raise UsageError("A database cannot be merged into itself.")
     if clashes:
-        listed = "; ".join(clashes[:_LISTED_CLASHES]) + f"; and {len(clashes) - _LISTED_CLASHES} more" * (
-            len(clashes) > _LISTED_CLASHES
-        )
+        listed = "; ".join(clashes[:_LISTED_CLASHES])
+        if more := len(clashes[_LISTED_CLASHES:]):
+            listed += f"; and {more} more"
         raise DbImportError(f"Nothing was merged, because names clash: {listed}. Rename one side first.")
 
     is_new = not os.path.exists(db)

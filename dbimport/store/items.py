@@ -32,10 +32,8 @@ class ItemWriter:
         self._buffered_bytes = 0
 
     def append(self, series: Series, epoch: int, item: Item) -> None:
-        item_id, (_, _, step, wall_time, (dtype, shape, padded, total, low, high, parts, hparams)) = (
-            next(self._ids),
-            item,
-        )
+        item_id, step, wall_time = next(self._ids), item.step, item.wall_time
+        dtype, shape, padded, total, low, high, parts, hparams = item.content
         data = padded.expand() if isinstance(padded, Padded) else padded
         self._items.append(
             (item_id, series.series_id, series.points, epoch, 0, step, wall_time, dtype, shape, total, low, high, data)

@@ -20,6 +20,7 @@ BLOCK_POINTS = 1024
 OF_SERIES = "loose IN (0, 1) AND series_id = ?"  # finds a series' segments by their key
 _FIRST_LOOSE_ID = -(2**46)  # small enough for exact arithmetic in a double
 _INSERT_SIZES = (1024, 32, 1)
+_SMALL_POLL_POINTS = 16  # from here on, a segment of their own costs less than moving them later
 
 
 def _packing_threshold(series: Series) -> int:
@@ -43,7 +44,7 @@ class ScalarWriter:
 
     def append(self, series: Series, epoch: int, data: Bytes) -> None:
         count = len(data) // ROW.size
-        if series.points and series.loose + count < _packing_threshold(series):
+        if series.points and count < _SMALL_POLL_POINTS and series.loose + count < _packing_threshold(series):
             self._describe(series, series.points, self._next_loose_id, epoch, False, data)
             self._loose_rows += [(at, *row) for at, row in enumerate(ROW.iter_unpack(data), self._next_loose_id)]
             self._next_loose_id += count

@@ -1,7 +1,7 @@
 """Writes the sample of the current format version: python -m tests.compatibility.sample.
 
-A sample is a zip file with a database, the logs as it last saw them, and what its views held. The logs are imported from
-fsspec's memory, so that the database names no machine's path.
+A sample is a zip file with a database, the logs as it last saw them, and what its views held. The logs are imported
+from fsspec's memory, so that the database names no machine's path.
 """
 
 import contextlib
