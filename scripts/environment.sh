@@ -1,10 +1,23 @@
 # Sourced by the other scripts: makes a virtual environment, or reuses the one that is there.
 #
-#   use_environment DIRECTORY PIP_ARGUMENT...
+#   use_environment DIRECTORY [DEPENDENCY_GROUP...]
 #
-# $PYTHON chooses the interpreter. DBIMPORT_VENV names an environment of your own, which is used as it is.
+# With groups it installs every extra too. $PYTHON chooses the interpreter. DBIMPORT_VENV names an environment of your
+# own, which is used as it is.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+install_into() (
+  local python=$1/bin/python botocore
+  shift
+  cd "$root"
+  "$python" -m pip install --quiet 'pip>=25.1'
+  "$python" -m pip install --quiet --editable ".${1:+[all]}"
+  [ $# -gt 0 ] || return 0
+  # s3fs pins botocore, and moto wants any boto3. Left to match the two, pip backtracks without end.
+  botocore=$("$python" -c 'import botocore; print(botocore.__version__)')
+  "$python" -m pip install --quiet "boto3==$botocore" "botocore==$botocore" "${@/#/--group=}"
+)
 
 use_environment() {
   local venv=$root/$1 wanted
@@ -17,7 +30,7 @@ use_environment() {
   if [ "$(cat "$venv/installed" 2>/dev/null)" != "$wanted" ]; then
     echo "Installing into $venv" >&2
     [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
-    (cd "$root" && "$venv/bin/python" -m pip install --quiet 'pip>=25.1' && "$venv/bin/python" -m pip install --quiet "$@") >&2
+    install_into "$venv" "$@" >&2
     echo "$wanted" >"$venv/installed"
   fi
   export PATH="$venv/bin:$PATH"
