@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -96,6 +97,8 @@ def read_importing(logdirs: tuple[str, ...], given: dict[str, Any]) -> "tuple[li
     requests = multiplexer.make_requests(
         logdirs, given["name"], given["checksum"], given["exclude"] or None, kinds if given["skip"] else None
     )
+    if given["sink"] == "import-op":  # the op has no use for oneDNN, whose greeting ignores TensorFlow's log level
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     shard = shards.parse(given["shard"]) if given["shard"] else None
     tuning, pools = Tuning(given["threads"]), Pools(given["intra_op_threads"], given["inter_op_threads"])
     return requests, Settings(given["purge_orphaned_data"], given["journal"], given["sink"], tuning, pools, shard)
