@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.multiplexer import DbImportMultiplexer, reload
     from dbimport.query.database import Database, open
-    from dbimport.query.managing import merge
+    from dbimport.query.merging import merge
     from dbimport.query.points import Blob
     from dbimport.report import ImportProblem, ImportReport
 
@@ -48,7 +48,7 @@ _LAZY = {
     "ImportProblem": "report",
     "ImportReport": "report",
     "SqliteDataProvider": "board.provider",
-    "merge": "query.managing",
+    "merge": "query.merging",
     "open": "query.database",
     "reload": "multiplexer",
 }

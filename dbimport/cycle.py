@@ -76,6 +76,7 @@ class Cycle:
         self._places: dict[int, str] = {}
         self._total_bytes = 0
         self._deadline: float | None = None
+        self.listing_is_stale = False
 
     def run(self, work: list[Work]) -> None:
         self._places = {item.source.source_id: item.source.location for item in work}
@@ -103,6 +104,7 @@ class Cycle:
 
         again = []
         for item, each in zip(work, loaders, strict=True):
+            self.listing_is_stale |= each.listing_is_stale
             if each.finished and each.wanted_ledgers:
                 for file_id, offset in each.wanted_ledgers:
                     self._ledgers[file_id, offset] = files.ledger_before(self._store.connection, file_id, offset)

@@ -1,8 +1,11 @@
 """The import step. The library, the command, the daemon and the TensorBoard backend all call this."""
 
 import contextlib
+import logging
+import os
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dbimport import extras
@@ -27,7 +30,10 @@ from dbimport.store.shards import Shard
 from dbimport.store.state import Run, Source
 from dbimport.store.writer import SqliteWriter
 
+logger = logging.getLogger(__name__)
+
 _STALE_ATTEMPTS = 20
+_LISTING_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Importer:
         self._provider, self._settings = provider, settings
         self._requests: dict[str, tuple[Request, Location]] = {}
         self._known: Known | None = None
-        self._registered: set[Request] = set()
+        self._registered: dict[Request, Source] = {}
         self._setbacks = Setbacks()
         self._stepping = threading.Lock()
         with connection.borrow(provider) as borrowed:
@@ -70,6 +76,8 @@ class Importer:
             self._shard = catalog.shard(borrowed)
             self.path = connection.path_of(borrowed)
             self.lock = ImporterLock(self.path)
+            if self._shard and not shard:
+                logger.warning("%s is shard %s, and takes only its share of the runs.", self.path, self._shard)
             purge = settings.purge_orphaned_data
             if purge is not None and purge == catalog.shows_orphans(borrowed):
                 with self.lock, connection.transaction(borrowed):
@@ -113,13 +121,17 @@ class Importer:
             self._registered.clear()
         report = self._settings.new_report()
         requests = list(self._requests.values())
-        work = [
-            item for request, location in requests for item in self._plan(store, known, request, location, pace, report)
-        ]
-        if work:
+        for _ in range(1 if pace else _LISTING_ATTEMPTS):  # with a pace, another step follows anyway
+            report.runs, report.errors = 0, []
+            work = [item for each in requests for item in self._plan(store, known, *each, pace, report)]
+            if not work:
+                break
             with contextlib.closing(SqliteWriter(store)) as writer, contextlib.closing(self._sink(writer)) as sink:
-                Cycle(store, sink, report, self._settings.tuning, limits, progress).run(work)
-                report.op_values = sink.op_values
+                cycle = Cycle(store, sink, report, self._settings.tuning, limits, progress)
+                cycle.run(work)
+                report.op_values += sink.op_values
+            if not cycle.listing_is_stale:
+                break
         for _, location in requests:
             traffic = location.take_traffic()
             report.requests += traffic.requests
@@ -167,9 +179,19 @@ class Importer:
 
     def _source(self, store: Store, known: Known, request: Request, location: Location) -> Source:
         if request not in self._registered:
-            known.forget_runs(sources.register(store, known.sources, request, location.key))
-            self._registered.add(request)
-        return next(source for source in known.sources if source.location == location.key)
+            source = sources.register(store, known.sources, request, location.key, self._sources_of_other_shards())
+            known.forget_runs(source)
+            self._registered[request] = source
+        return self._registered[request]
+
+    def _sources_of_other_shards(self) -> Iterator[Source]:
+        folder = os.path.dirname(self.path)
+        for other in shards.found_in(folder) if self._settings.shard else ():
+            if other != self._shard:
+                with contextlib.suppress(connection.EmptyDatabaseError):  # it is being created
+                    with contextlib.closing(connection.open_existing(other.path_in(folder))) as opened:
+                        found = catalog.sources(opened)
+                    yield from found
 
     def _sink(self, writer: SqliteWriter) -> EventSink:
         if self._settings.sink == "import-op":

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 
@@ -152,12 +153,10 @@ def test_a_clash_of_names_is_reported_and_never_mixed(ws):
     ws.reload()
     before, other = logs.dump(ws.db), ws.path / "other.db"
     shutil.copy(ws.db, ws.path / "copy.db")
-    dbimport.reload(ws.logs, ws.path / "renamed.db", name="renamed")
     (ws.logs / "run").rename(ws.logs / "theirs")
     dbimport.reload(shutil.copytree(ws.logs, ws.path / "elsewhere"), other, name="exp")
     for name, message in (
         ("copy", "the run 'run' of 'exp' is in"),
-        ("renamed", "and 'renamed' in"),
         ("other", "is other logs"),
     ):
         result = ws.command("merge", f"{name}.db")
@@ -183,3 +182,83 @@ def test_merge_knows_every_table_and_id(ws):
     }
     ids = {row[1] for table in tables for row in ws.rows(f"PRAGMA table_info({table})") if row[1].endswith("_id")}
     assert ids == {*merging._OWNERS, *merging._MAPPED, "first_id"}
+
+
+def test_a_later_shard_follows_the_earlier_ones(ws, sweep):
+    ws.reload(shard="0/2", skip="images")
+    dbimport.open(ws.db).rename_experiment("exp", "new")
+    ws.reload(name=None)
+    db = dbimport.open(ws.db)
+    assert list(db.runs().experiment) == ["new"] * 24 and not list(db.blobs())
+
+    logs.query(ws.db / "shard-001-of-002.db", "UPDATE _sources SET name = 'apart'")  # as two that start at once may be
+    logs.query(ws.db / "shard-001-of-002.db", "UPDATE Experiments SET experiment_name = 'apart'")
+    with pytest.raises(dbimport.DbImportError, match="and 'apart' in"):
+        dbimport.merge(ws.db, ws.path / "all.db")
+    db.rename_experiment("apart", "new")
+    assert dbimport.merge(ws.db, ws.path / "all.db") == 24
+
+
+def test_a_reader_cannot_leave_an_edit_half_done(ws, sweep, monkeypatch):
+    ws.reload(shards=2)
+    monkeypatch.setattr("dbimport.store.connection.connect.__defaults__", ("rwc", 0.1))
+    reader = sqlite3.connect(ws.db / "shard-000-of-002.db").execute("SELECT * FROM Runs")
+    with pytest.raises(sqlite3.OperationalError, match="locked"):
+        dbimport.open(ws.db).rename_experiment("exp", "new")
+    reader.connection.close()
+    assert set(dbimport.open(ws.db).runs().experiment) == {"exp"}
+
+
+def test_a_name_that_another_shard_has_taken_gets_a_number(ws):
+    ws.db = ws.path / "shards"
+    ws.write(logs.scalar(1), run="a")
+    ws.reload(shards=2)
+    dbimport.open(ws.db).rename_run("a", "d")
+    ws.write(logs.scalar(2), run="d")
+    ws.reload()
+    assert dbimport.open(ws.db).scalars()[["run", "step"]].values.tolist() == [["d", 1], ["d (2)", 2]]
+    ws.db = ws.db / "shard-000-of-002.db"
+    assert "shard 0/2" in ws.command("reload", ws.logs).stderr and "shard 0/2" in ws.command("status").stdout
+
+
+def test_colleagues_whose_logs_had_one_path(ws):
+    for step, name in enumerate(("first", "second")):
+        ws.write(logs.scalar(step))
+        dbimport.reload(ws.logs, ws.path / f"{name}.db", name=name)
+    dbimport.merge([ws.path / "first.db", ws.path / "second.db"], ws.db)
+    ws.append(logs.scalar(2))
+    assert ws.reload(name="second").points == 1
+    assert sorted(ws.rows("SELECT experiment, step FROM scalars")) == [("first", 0), ("second", 1), ("second", 2)]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_an_interrupted_merge_changes_nothing(ws, sweep, monkeypatch, exists):
+    ws.reload(shards=3)
+    target, absorb = ws.path / "out" / "all.db", merging.absorb
+    target.parent.mkdir()
+    if exists:
+        dbimport.reload(ws.logs / "r1", target)
+
+    def interrupted(connection, path):
+        if "shard-002" in path:
+            raise KeyboardInterrupt
+        absorb(connection, path)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(merging, "absorb", interrupted)
+        dbimport.merge(ws.db, target)
+    assert [path.name for path in target.parent.iterdir() if path.suffix[-3:] not in ("wal", "shm")] == [
+        "all.db"
+    ] * exists
+    dbimport.merge(ws.db, target)
+    assert len(dbimport.open(target).runs()) == 24 + 2 * exists
+
+
+def test_what_one_side_skipped_is_picked_up_after_a_merge(ws):
+    for run in "ab":
+        ws.write(logs.image(run.encode()), run=run)
+    dbimport.reload(ws.logs, ws.path / "other.db", name="exp", exclude="a", skip="images")
+    ws.reload(exclude="b")
+    dbimport.merge(ws.path / "other.db", ws.db)
+    ws.reload(exclude=[])
+    assert logs.dump(ws.db) == ws.clean_import()

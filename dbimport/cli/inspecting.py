@@ -29,10 +29,11 @@ def status(db: str, scan: bool, as_json: bool) -> None:
     hidden = "hidden" if report["purge_orphaned_data"] else "shown"
     size = output.size(report["database_bytes"])
     shards = f", {counted(report['shards'], 'shard')}" if report["shards"] else ""
+    shards += f", shard {report['shard']}" if report["shard"] else ""
     print(f"Database  {printable(report['database'])} ({size}, {report['journal']} journal{shards})")
     print(f"Runs      {report['runs']:,} ({report['missing_runs']:,} missing)")
     print(f"Points    {report['points']:,} ({counted(report['orphans'], 'orphan')}, {hidden})")
-    print(f"Behind    {'not checked' if report['bytes_behind'] is None else output.size(report['bytes_behind'])}")
+    print(f"Behind    {'unknown' if report['bytes_behind'] is None else output.size(report['bytes_behind'])}")
     for line in [_describe_importer(importer) for importer in report["importers"]] or ["none running"]:
         print(f"Importer  {printable(line)}")
     print(f"Problems  {len(report['problems']):,}")

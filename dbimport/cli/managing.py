@@ -9,6 +9,7 @@ from dbimport.cli import options, output
 from dbimport.cli.output import counted
 
 if TYPE_CHECKING:
+    from dbimport.query.selection import Globs
     from dbimport.query.snapshot import RunRow
 
 _LISTED_RUNS = 20
@@ -49,9 +50,7 @@ def _ask(runs: "list[RunRow]") -> bool:
 @click.option("--vacuum", is_flag=True, help="Then give the space back. It also works alone.")
 @click.option("--readmit", is_flag=True, help="Instead, let the files of removed runs be imported again.")
 @options.db
-def remove(
-    experiment: tuple[str, ...], run: tuple[str, ...], missing: bool, yes: bool, vacuum: bool, readmit: bool, db: str
-) -> None:
+def remove(experiment: "Globs", run: "Globs", missing: bool, yes: bool, vacuum: bool, readmit: bool, db: str) -> None:
     """Delete runs, and bar their files from later imports."""
     from dbimport.query import managing, selection
 
@@ -64,6 +63,7 @@ def remove(
         output.say(f"Removed {counted(len(managing.remove(db, chosen, missing, bool if yes else _ask)), 'run')}.")
     if vacuum:
         managing.vacuum(db)
+        output.say("Gave the unused space back.")
 
 
 @click.command()
@@ -71,6 +71,6 @@ def remove(
 @options.db
 def merge(inputs: tuple[str, ...], db: str) -> None:
     """Add shards or other databases to one file."""
-    from dbimport.query import managing
+    from dbimport.query import merging
 
-    output.say(f"Merged {counted(managing.merge(inputs, db), 'run')} into {db}.")
+    output.say(f"Merged {counted(merging.merge(inputs, db), 'run')} into {db}.")

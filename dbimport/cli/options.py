@@ -24,6 +24,17 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
+def globs(what: str) -> Callable[[F], F]:
+    return click.option(
+        f"--{what}",
+        f"-{what[0]}",
+        multiple=True,
+        metavar="GLOB",
+        callback=lambda _context, _option, given: given or None,
+        help=f"Only these {what}s.",
+    )
+
+
 db = click.option(
     "--db",
     metavar="FILE",
@@ -32,10 +43,7 @@ db = click.option(
     help="The database, or a directory of shards. [default: $DBIMPORT_DB, or dbimport.db]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-naming_runs = together(
-    click.option("--experiment", "-e", multiple=True, metavar="GLOB", help="Only these experiments."),
-    click.option("--run", "-r", multiple=True, metavar="GLOB", help="Only these runs."),
-)
+naming_runs = together(globs("experiment"), globs("run"))
 
 importing = together(
     click.option(

@@ -29,7 +29,7 @@ def _steps(context: click.Context, option: click.Parameter, text: str | None) ->
 _selecting = options.together(
     options.db,
     options.naming_runs,
-    click.option("--tag", "-t", multiple=True, metavar="GLOB", help="Only these tags."),
+    options.globs("tag"),
     click.option("--steps", metavar="FIRST:LAST", callback=_steps, help="Only these steps, both included."),
     click.option("--orphans", is_flag=True, help="Include points that a restart superseded."),
     click.option("--missing/--no-missing", default=True, help="Include runs whose logs are gone. [default: include]"),
@@ -68,7 +68,7 @@ def _print(
 @click.option("--limit", "-n", type=click.IntRange(min=0), metavar="N", help="Only the first N runs.")
 @_selecting
 @_printing
-def runs(db: str, tag: tuple[str, ...], form: str | None, as_json: bool, **given: Any) -> None:
+def runs(db: str, tag: tuple[str, ...] | None, form: str | None, as_json: bool, **given: Any) -> None:
     """List runs with their best values and hyperparameters."""
     from dbimport.query import runs, selection, snapshot
 
@@ -84,7 +84,8 @@ def _for_people(answer: "Answer") -> "Answer":
 
     rows = [[*row[:2], _date(row[2]), "missing" if row[3] else None, *row[4:]] for row in formats.rows(answer)]
     header = [*answer.header[:2], "started", "logs", *answer.header[4:]]
-    kept = [at for at in range(len(header)) if at < 2 or any(row[at] is not None for row in rows)]
+    asked = {0, 1} | {at for at, name in enumerate(header) if name.startswith(("min(", "max(", "last("))}
+    kept = [at for at in range(len(header)) if at in asked or any(row[at] is not None for row in rows)]
     return frames.of_rows([header[at] for at in kept], [[[row[at] for at in kept] for row in rows]])
 
 

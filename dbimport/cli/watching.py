@@ -99,6 +99,7 @@ _TENSORBOARD_FLAGS = ("host", "port", "path_prefix", "samples_per_plugin", "wind
 
 @click.command()
 @click.argument("logdirs", metavar="[LOGDIR...]", nargs=-1)
+@click.option("--logdir", multiple=True, metavar="LOGDIR", help="A LOGDIR, as TensorBoard takes it.")
 @click.option("--runs", "--run", multiple=True, metavar="GLOB", help="Show only these runs.")
 @click.option("--host", metavar="HOST", help="The address to listen on. [default: localhost]")
 @click.option("--bind-all", "--bind_all", is_flag=True, help="Listen on every address. There is no password.")
@@ -121,6 +122,7 @@ def serve(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
     from dbimport.loading import sources
 
     output.configure(given["log_format"])
+    logdirs += given["logdir"]
     flags = [f"--{name}={given[name]}" for name in _TENSORBOARD_FLAGS if given[name] is not None]
     flags += ["--bind_all"] * given["bind_all"]
     local = next((logdir for logdir in logdirs if not sources.is_url(logdir)), None)

@@ -58,12 +58,12 @@ class Observer:
         return f"the last cycle finished {age:.0f} s ago" if age > self._patience else None
 
     def _summarize(self, report: ImportReport) -> None:
-        """A line on first catching up, and then one a minute while points arrive."""
+        """A line on first catching up, one for the first points, and then one a minute while points arrive."""
         now, points = self._clock(), self.totals["points"] - self._summarized_points
         if self._summarized_at is None:
             if report.bytes_behind and self.totals["seconds"] < _SUMMARY_SECONDS:
                 return
-        elif not points or abs(now - self._summarized_at) < _SUMMARY_SECONDS:
+        elif not points or (self._summarized_points and abs(now - self._summarized_at) < _SUMMARY_SECONDS):
             return
         state = f"{report.bytes_behind:,} bytes behind" if report.bytes_behind else "up to date"
         fields = {"points": points, "runs": report.runs, "bytes_behind": report.bytes_behind}

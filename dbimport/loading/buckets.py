@@ -1,6 +1,7 @@
 """Calls to an fsspec filesystem: counted, retried, and failing only with OSErrors that name the cause."""
 
 import errno
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ T = TypeVar("T")
 RETRY_SECONDS = (0.5, 2.0)  # on top of the retries of s3fs and gcsfs, which also back off
 _PAGE_OBJECTS = 1000
 _EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
+_PAST_THE_END = re.compile(r"\(InvalidRange\)|range (is )?not satisfiable", re.IGNORECASE)
 _CREDENTIAL_SIGNS = ("credential", "token", "profile", "sso", "refresh", "unauthorized", "forbidden")
 
 
@@ -59,7 +61,7 @@ class Bucket:
             try:
                 return bytes(filesystem.cat_file(f"{root}/{path}", start=offset, end=offset + size))
             except Exception as error:
-                if "range" in str(error).lower():  # the object has shrunk since it was listed
+                if _PAST_THE_END.search(str(error)):  # the object has shrunk since it was listed
                     return b""
                 raise
 

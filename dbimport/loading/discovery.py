@@ -6,9 +6,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from dbimport import names
+from dbimport.errors import explain_briefly
 from dbimport.loading import sources
 from dbimport.loading.identity import HEAD_BYTES, Examiner, Relation
-from dbimport.loading.loader import changed_names
+from dbimport.loading.loader import UNREADABLE, changed_names
 from dbimport.loading.location import ROOT, UNLISTABLE, Listing, Location, describe, is_excluded, lineage
 from dbimport.loading.window import FileChangedError, Window
 from dbimport.store import catalog, files
@@ -51,9 +52,8 @@ class Reconciler:
         """Afterwards every listed directory has a run, unless it is among `problems`."""
         if self._listing.runs.keys() - self._runs.keys() and self._runs:
             self._follow_moves()
-        new = [
-            directory for directory in sorted(self._listing.runs.keys() - self._runs.keys()) if self._is_free(directory)
-        ]
+        vacant = self._listing.runs.keys() - self._runs.keys() - {directory for directory, _, _ in self.problems}
+        new = list(filter(self._is_free, sorted(vacant)))
         self._mark_missing()
         source_id = self._source.source_id
         if new or self._changed or self.problems != catalog.source_problems(self._store.connection, source_id):
@@ -93,6 +93,8 @@ class Reconciler:
             if directory not in its_runs:
                 continue
             if _still_exists(other, directory):
+                if its_runs[directory].name is None:  # it was removed, which frees its name
+                    continue
                 message = (
                     f"not imported, because experiment {other.name!r} has this run from "
                     f"{describe(other.location, directory)}; give one of the two directories another name"
@@ -115,7 +117,12 @@ class Reconciler:
         taken = catalog.run_names(self._store.connection, self._source.name) if vacant else set()
         while vacant:
             directory = vacant.popleft()
-            if (run := self._moved_to(directory, candidates)) is None:
+            try:
+                run = self._moved_to(directory, candidates)
+            except OSError as error:  # taking it for a new run could store a moved one twice
+                self.problems.add((directory, UNREADABLE, f"cannot be read: {explain_briefly(error)}"))
+                continue
+            if run is None:
                 continue
             if run.directory in self._listing.runs:
                 vacant.append(run.directory)
@@ -135,20 +142,37 @@ class Reconciler:
         return max(held, key=lambda file: (file.name in run.paths, file.consumed), default=None)
 
     def _moved_to(self, directory: str, candidates: dict[bytes, list[tuple[Run, FileState]]]) -> Run | None:
-        with contextlib.suppress(OSError, FileChangedError):
-            for examiner in self._examiners(directory):
-                for run, file in candidates.get(examiner.start[:_INDEX_BYTES], []) + candidates.get(b"", []):
-                    if run in self._changed or examiner.relation(file, {}) is not Relation.HOLDS:
-                        continue
-                    if all(old.relation(file, {}) is not Relation.HOLDS for old in self._examiners(run.directory)):
-                        return run
+        """Raises OSError if none of the directory's files can tell."""
+        names_there, failures = self._readable_names(directory), []
+        for name in names_there:
+            try:
+                with self._examine(directory, name) as examiner:
+                    for run, file in candidates.get(examiner.start[:_INDEX_BYTES], []) + candidates.get(b"", []):
+                        is_here = run not in self._changed and examiner.relation(file, {}) is Relation.HOLDS
+                        if is_here and not self._holds(run.directory, file):
+                            return run
+            except (FileNotFoundError, FileChangedError):
+                continue
+            except OSError as error:
+                failures.append(error)
+        if failures and len(failures) == len(names_there):
+            raise failures[0]
         return None
 
-    def _examiners(self, directory: str) -> Iterator[Examiner]:
-        for name, entry in self._listing.runs.get(directory, {}).items():
-            if entry.regular and entry.size:
-                with self._location.open(directory, name) as reader:
-                    yield Examiner(Window(reader, entry.size, HEAD_BYTES), checksum=True)
+    def _holds(self, directory: str, file: FileState) -> bool:
+        for name in self._readable_names(directory):
+            with self._examine(directory, name) as examiner:
+                if examiner.relation(file, {}) is Relation.HOLDS:
+                    return True
+        return False
+
+    def _readable_names(self, directory: str) -> list[str]:
+        return [name for name, entry in self._listing.runs.get(directory, {}).items() if entry.regular and entry.size]
+
+    @contextlib.contextmanager
+    def _examine(self, directory: str, name: str) -> Iterator[Examiner]:
+        with self._location.open(directory, name) as reader:
+            yield Examiner(Window(reader, self._listing.runs[directory][name].size, HEAD_BYTES), checksum=True)
 
 
 def _still_exists(source: Source, directory: str) -> bool:

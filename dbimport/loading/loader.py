@@ -66,6 +66,7 @@ class RunLoader:
         self.errors: dict[str, Problem] = {}  # by name
         self.wanted_ledgers: set[tuple[int, int]] = set()  # with these, another pass can finish
         self.finished = False
+        self.listing_is_stale = False  # a file has changed since; the next listing shows how
         self._context, self._decoder = context, decoder
         self._paths = dict(run.paths)
         self._queue: deque[str] = deque()
@@ -83,7 +84,7 @@ class RunLoader:
             try:
                 yield from self._visit(name, self.entries[name])
             except (FileNotFoundError, FileChangedError):
-                continue  # changed since the listing; the next one shows how
+                self.listing_is_stale = True
             except OSError as error:
                 problem = self.errors[name] = Problem(0, UNREADABLE, f"cannot be read: {explain_briefly(error)}")
                 size = self._paths[name].size if name in self._paths else 0

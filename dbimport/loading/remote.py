@@ -31,7 +31,7 @@ class RemoteLocation:
     is_remote = True
 
     def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
-        self.key = names.from_os(urls.split(url).public.rstrip("/"))
+        self.key = names.from_os(urls.canonical(url))
         self._bucket, self._clock = Bucket(url), clock
         self._listing: Listing | None = None
         self._paths: dict[tuple[str, str], str] = {}

@@ -1,7 +1,9 @@
 """From the directories that a caller names to the sources in the database."""
 
+import contextlib
 import logging
 import os
+import shlex
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from dbimport.loading import buckets, urls
 from dbimport.loading.local import LocalLocation
 from dbimport.loading.location import Location
 from dbimport.loading.remote import RemoteLocation
-from dbimport.store import catalog
+from dbimport.store import catalog, files
 from dbimport.store.connection import Path, Store
 from dbimport.store.state import Options, Source
 
@@ -80,12 +82,16 @@ def locate(path: str) -> Location:
     return RemoteLocation(path) if is_url(path) else LocalLocation(path)
 
 
-def register(store: Store, known: list[Source], wanted: Request, key: str) -> Source:
-    """Finds or adds the source at the location `key`, saves its options, and updates `known`."""
-    stored = next((source for source in known if source.location == key), None)
-    base = stored or _new_source(known, wanted, key)
-    if stored and wanted.name not in (None, stored.name):
-        logger.warning("%s keeps its name %r. To change it, use: dbimport rename", wanted.label, stored.name)
+def register(store: Store, known: list[Source], wanted: Request, key: str, elsewhere: Iterable[Source]) -> Source:
+    """Finds or adds the source at the location `key`, saves its options, and updates `known`.
+
+    A new source is called and set as it is `elsewhere`, in the other shards.
+    """
+    there = sorted(source for source in known if source.location == key)  # several, if colleagues' were merged
+    stored = next((source for source in there if source.name == wanted.name), there[0] if there else None)
+    base = stored or _new_source(known, _named_if_moved(store, known, wanted), key, elsewhere)
+    if wanted.name not in (None, base.name):
+        logger.warning("%s keeps its name %r. To change it, use: dbimport rename", wanted.label, base.name)
     source = base._replace(options=base.options._replace(**wanted.options()))
     if source != stored:
         with store.transaction() as connection:
@@ -96,8 +102,35 @@ def register(store: Store, known: list[Source], wanted: Request, key: str) -> So
     return source
 
 
-def _new_source(known: list[Source], wanted: Request, key: str) -> Source:
+def _named_if_moved(store: Store, known: list[Source], wanted: Request) -> Request:
+    """`logs` is still `logs` when the project around it has moved. Under another path it may be meant as an archive."""
+    for source in known if wanted.name is None and not is_url(wanted.path) else ():
+        if is_absent(names.to_os(source.location)) and _holds_a_file_of(store, source, LocalLocation(wanted.path)):
+            if source.name == wanted.label:
+                return wanted._replace(name=source.name)
+            logger.warning(
+                "%s holds the logs of the experiment %r, whose directory is gone, and is imported as a new one. "
+                "To drop the earlier copy: dbimport remove --experiment %s",
+                *(wanted.label, source.name, shlex.quote(source.name)),
+            )
+    return wanted
+
+
+def _holds_a_file_of(store: Store, source: Source, location: Location) -> bool:
+    runs = [run for run in catalog.runs(store.connection, source).values() if run.name is not None]
+    known = files.load(store.connection, (run.run_id for run in runs))
+    for run in runs:
+        for file in known[run.run_id]:
+            with contextlib.suppress(OSError), location.open(run.directory, file.name) as reader:
+                if file.tail and reader.read(file.consumed - len(file.tail), len(file.tail)) == file.tail:
+                    return True
+    return False
+
+
+def _new_source(known: list[Source], wanted: Request, key: str, elsewhere: Iterable[Source]) -> Source:
     source_id = max((source.source_id for source in known), default=0) + 1
+    if twin := next((source for source in elsewhere if source.location == key), None):
+        return twin._replace(source_id=source_id)
     name = wanted.name or (key if any(source.name == wanted.label for source in known) else wanted.label)
     # A directory that has moved, and is given its old name, keeps its options.
     options = next((source.options for source in reversed(known) if source.name == name), Options())

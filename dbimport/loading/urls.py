@@ -5,8 +5,10 @@ import urllib.parse
 from typing import NamedTuple
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(?=://)")
-# A password may hold a slash or an @, as AWS's do. host:8080/ is not one.
-_LOGIN = re.compile(r"(?<=://)([^/@:]*)(?::(?![0-9]+/)([^@]*(?:@[^/@]*)*))?@")
+# A password may hold a slash or an @, as AWS's do.
+_LOGIN = re.compile(r"(?<=://)([^/@:]*)(?::([^@]*(?:@[^/@]*)*))?@")
+_HOST_AND_PORT = re.compile(r"(?<!s3)(?<!s3a)(?<!gs)(?<!gcs)://[^/@:]*:[0-9]+/", re.IGNORECASE)  # a bucket has no port
+_ALIASES = {"s3a": "s3", "gcs": "gs"}
 _QUERY = re.compile(r"\?[^/?=]+=.*", re.DOTALL)
 _CONTAINER_AT_ACCOUNT = ("abfs", "abfss", "az", "wasb", "wasbs")  # whose "user" is part of the place
 
@@ -29,10 +31,16 @@ def scheme(path: str) -> str | None:
     return match[0].lower() if (match := _SCHEME.match(path)) else None
 
 
+def canonical(url: str) -> str:
+    """The same for every spelling of one place, and free of secrets."""
+    given, _, rest = split(url).public.partition("://")
+    return f"{_ALIASES.get(given.lower(), given.lower())}://{rest}".rstrip("/")
+
+
 def split(url: str) -> Url:
     if "://" not in url:
         return Url(url)
-    login, user, password = _LOGIN.search(url), "", ""
+    login, user, password = None if _HOST_AND_PORT.search(url) else _LOGIN.search(url), "", ""
     if login and (login[2] or scheme(url) not in _CONTAINER_AT_ACCOUNT):
         url, user, password = url[: login.start()] + url[login.end() :], login[1], login[2] or ""
     secrets = [user, password]

@@ -232,13 +232,15 @@ class Database:
     def rename_experiment(self, old: str, new: str) -> None:
         managing.rename_experiment(self.path, old, new)
 
-    def remove(self, *, experiment: Globs = None, run: Globs = None, missing: bool = False) -> list[tuple[str, str]]:
-        """Deletes runs and bars their files from later imports. `missing` takes only runs whose logs are gone.
+    def remove(
+        self, *, experiment: Globs = None, run: Globs = None, only_missing: bool = False
+    ) -> list[tuple[str, str]]:
+        """Deletes runs and bars their files from later imports. `only_missing` takes only runs whose logs are gone.
 
         Returns the experiment and name of each.
         """
         chosen = select(None, {"experiment": experiment, "run": run})
-        return [each[:2] for each in managing.remove(self.path, chosen, missing, bool)]
+        return [each[:2] for each in managing.remove(self.path, chosen, only_missing, bool)]
 
     def readmit(self, *, experiment: Globs = None, run: Globs = None) -> list[tuple[str, str]]:
         """Lets the next import take in the files of removed runs again."""

@@ -3,10 +3,11 @@
 import functools
 import logging
 import math
+import posixpath
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,10 +62,17 @@ def assign(state: Snapshot, tags: list[TagRow], grouping: Grouping) -> dict[tupl
             logger.warning("%d run(s) match no group and are left out, such as %r.", len(left_out), min(left_out).name)
         parts = {run: [("", text or "") for text in match.groups() or [match[0]]] for run, match in matches.items()}
     if grouping.by:
-        settings = hparams.by_run(state, state.runs())
+        settings, sub_runs = hparams.with_parts(state, state.runs())
         keys = sorted(matching("hyperparameter", {key for run in parts for key in settings[run]}, grouping.by))
         for run, its_parts in parts.items():
             its_parts += [(f"{key}=", _unmistakable(settings[run].get(key))) for key in keys]
+            if run in sub_runs:  # `train` and `validation` are not two seeds
+                its_parts.append(("", posixpath.basename(run.directory)))
+        if unset := sorted(run.name for run in parts if not any(key in settings[run] for key in keys)):
+            logger.warning(
+                "%d run(s) have no %s, such as %r, and are grouped under None. A regular expression groups by name.",
+                *(len(unset), " or ".join(keys), unset[0]),
+            )
 
     def order(tag: TagRow) -> tuple[object, ...]:
         values = [(0, value) if isinstance(value, int | float) else (1, str(value)) for _, value in parts[tag.run]]
@@ -74,7 +82,19 @@ def assign(state: Snapshot, tags: list[TagRow], grouping: Grouping) -> dict[tupl
     for tag in sorted((tag for tag in tags if tag.run in parts), key=order):
         group = ",".join(f"{prefix}{value}" for prefix, value in parts[tag.run]) or "all"
         members[tag.run.experiment, group, tag.name].append(tag)
+    _mention_pooled_parts(state, members.values())
     return members
+
+
+def _mention_pooled_parts(state: Snapshot, groups: Iterable[list[TagRow]]) -> None:
+    places = {(run.experiment, run.directory) for run in state.runs()}
+    for tags in groups:
+        first: dict[str, str] = {}
+        for run in (tag.run for tag in tags):
+            parent = posixpath.dirname(run.directory)
+            if (run.experiment, parent) in places and first.setdefault(parent, run.name) != run.name:
+                logger.warning("%r and %r are sub-runs of one run, and are in one group.", first[parent], run.name)
+                return
 
 
 def _unmistakable(value: object) -> object:

@@ -17,17 +17,35 @@ _HPARAMS = """
 
 
 def by_run(state: Snapshot, runs: list[RunRow]) -> dict[RunRow, Settings]:
-    """`runs` must be all of them, because PyTorch's add_hparams puts a run's settings in a time-stamped sub-run."""
+    """`runs` must be all of them, because runs lend each other their settings."""
+    return with_parts(state, runs)[0]
+
+
+def with_parts(state: Snapshot, runs: list[RunRow]) -> tuple[dict[RunRow, Settings], set[RunRow]]:
+    """Also gives the runs that are parts of their parent, and so have its settings.
+
+    PyTorch's add_hparams puts a run's settings in a time-stamped sub-run. Its add_scalars, like Keras, puts points in
+    sub-runs that have no settings. The root lends none, since it is the parent of unrelated runs.
+    """
     own: dict[RunRow, Settings] = defaultdict(dict)
     for connection, by_id in state.by_shard(runs):
         for run_id, name, value, kind in connection.execute(_HPARAMS):
             own[by_id[run_id]][name] = _typed(value, kind)
-    inherited: dict[tuple[str, str], Settings] = defaultdict(dict)
+    by_place: dict[tuple[str, str], Settings] = defaultdict(dict)
+    present = {(run.experiment, run.directory) for run in runs if not run.missing}
     for run in sorted(own, key=lambda run: run.directory):  # the newest sub-run wins
         parent, name = posixpath.split(run.directory)
-        if _TIME_STAMP.fullmatch(name):
-            inherited[run.experiment, parent or "."].update(own[run])
-    return {run: inherited.get((run.experiment, run.directory), {}) | own.get(run, {}) for run in runs}
+        place = (run.experiment, parent or ".")
+        if _TIME_STAMP.fullmatch(name) and not (run.missing and place in present):  # else it was trained again
+            by_place[place].update(own[run])
+    settings = {run: by_place.get((run.experiment, run.directory), {}) | own.get(run, {}) for run in runs}
+    lenders = {(run.experiment, run.directory): its for run, its in settings.items() if its}
+    parts = {
+        run: lent
+        for run in runs
+        if not settings[run] and (lent := lenders.get((run.experiment, posixpath.dirname(run.directory))))
+    }
+    return settings | parts, set(parts)
 
 
 def _typed(value: Any, kind: str) -> Any:

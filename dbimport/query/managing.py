@@ -1,19 +1,24 @@
-"""Renames, removes and merges. The logs are never touched."""
+"""Renames and removes. The logs are never changed."""
 
 import contextlib
-import os
-from collections.abc import Callable, Iterable
+import logging
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable
 
 from dbimport import names
-from dbimport.errors import DbImportError, NoMatchError, UsageError
+from dbimport.errors import NoMatchError, UsageError
+from dbimport.loading import sources
+from dbimport.loading.identity import HEAD_BYTES, TAIL_BYTES
+from dbimport.loading.location import Listing, Location
 from dbimport.query import snapshot
 from dbimport.query.selection import Selection, among_runs, no_match
 from dbimport.query.snapshot import RunRow, Snapshot
-from dbimport.store import catalog, connection, editing, merging
+from dbimport.store import catalog, editing, files
 from dbimport.store.connection import Path
-from dbimport.store.lock import ImporterLock
+from dbimport.store.state import FileState, Source
 
-_LISTED_CLASHES = 5
+logger = logging.getLogger(__name__)
 
 
 def _new_name(name: str) -> str:
@@ -36,18 +41,41 @@ def rename_run(db: Path, old: str, new: str, experiment: str | None) -> None:
         if new != old and any(run[:2] == (found[0].experiment, new) for run in runs):
             raise UsageError(f"{found[0].experiment!r} has a run called {new!r} already.")
         editing.rename_run(state.connections[found[0].shard], found[0].run_id, new)
+        _mention_sub_runs(runs, found)
+
+
+def _mention_sub_runs(everyone: list[RunRow], chosen: list[RunRow]) -> None:
+    places, named = {(run.experiment, run.directory) for run in chosen}, set(chosen)
+    below = [
+        run for run in everyone if run not in named and (run.experiment, posixpath.dirname(run.directory)) in places
+    ]
+    if below:
+        logger.warning(
+            "%d sub-run(s), such as %r, are runs of their own and stay as they are.", len(below), below[0].name
+        )
 
 
 def rename_experiment(db: Path, old: str, new: str) -> None:
     (old,), new = names.globs(old), _new_name(new)
     with snapshot.editing(db) as state:
-        known = state.experiments() | {source.name for each in state.connections for source in catalog.sources(each)}
+        by_shard = [catalog.sources(each) for each in state.connections]
+        known = {source.name for its in by_shard for source in its}
         if old not in known:
             raise NoMatchError(no_match("experiment", old, known))
-        if new != old and new in known:
+        in_the_way = new != old and new in known and not _is_one_experiment(by_shard, old, new)
+        if in_the_way and new in state.experiments():
             raise UsageError(f"There is an experiment called {new!r} already.")
+        aside = catalog.claim_name(f"{new} (removed)", known)
         for each in state.connections:
+            if in_the_way:  # it has no runs, only the record of what is barred
+                editing.rename_experiment(each, new, aside)
             editing.rename_experiment(each, old, new)
+
+
+def _is_one_experiment(by_shard: list[list[Source]], first: str, second: str) -> bool:
+    """Whether shards that were started apart have given one log directory these two names."""
+    ours, theirs = ({s.location for its in by_shard for s in its if s.name == name} for name in (first, second))
+    return ours == theirs and not any({first, second} <= {source.name for source in its} for its in by_shard)
 
 
 def remove(db: Path, selection: Selection, only_missing: bool, confirm: Callable[[list[RunRow]], bool]) -> list[RunRow]:
@@ -60,14 +88,37 @@ def remove(db: Path, selection: Selection, only_missing: bool, confirm: Callable
 
     with snapshot.take(db) as state:
         offered = chosen(state)
+        _mention_sub_runs(state.runs(), offered)
     if not offered or not confirm(offered):
         return []
+    with snapshot.take(db) as state:
+        unread = _unread_files(state, offered)
     with snapshot.editing(db) as state:
         agreed = {run[:4] for run in offered}
         doomed = [run for run in state.runs() if run[:4] in agreed and (run.missing or not only_missing)]
         for each, by_id in state.by_shard(doomed):
+            editing.add_files(each, [(run.run_id, file) for run in by_id.values() for file in unread[run[:4]]])
             editing.remove_runs(each, list(by_id))
     return doomed
+
+
+def _unread_files(state: Snapshot, runs: list[RunRow]) -> defaultdict[object, list[FileState]]:
+    """The starts of the files that no import has reached yet, as far as they can be read. They must be barred too."""
+    found: defaultdict[object, list[FileState]] = defaultdict(list)
+    places: dict[str, tuple[Location, Listing]] = {}
+    for each, by_id in state.by_shard(run for run in runs if not run.missing):
+        known = files.load(each, by_id)
+        for run_id, key in editing.locations_of(each, by_id):
+            if key not in places:
+                location = sources.locate(names.to_os(key))
+                places[key] = location, location.scan(())
+            run, (location, listing) = by_id[run_id], places[key]
+            for name, entry in listing.runs.get(run.directory, {}).items():
+                if entry.regular and all(file.name != name for file in known[run_id]):
+                    with contextlib.suppress(OSError), location.open(run.directory, name) as reader:
+                        if head := reader.read(0, HEAD_BYTES).rstrip(b"\0"):
+                            found[run[:4]].append(FileState(0, name, None, len(head), 0, head, head[-TAIL_BYTES:]))
+    return found
 
 
 def readmit(db: Path, selection: Selection) -> list[RunRow]:
@@ -90,40 +141,3 @@ def vacuum(db: Path) -> None:
     with snapshot.connections(db, writable=True) as opened:
         for each in opened:
             editing.vacuum(each)
-
-
-def merge(inputs: Path | Iterable[Path], db: Path) -> int:
-    """Adds databases and directories of shards to the file `db`, which may be new. Returns how many runs they had.
-
-    If any names clash it changes nothing. Each database goes in whole or not at all.
-    """
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    claims, clashes, runs, show_orphans = merging.Claims(), [], 0, False
-    paths: list[str] = []
-    for each, is_input in [(db, False)] * os.path.exists(db) + [(each, True) for each in given]:
-        with snapshot.take(each) as state:
-            for opened in state.connections:
-                clashes += claims.add(opened, connection.path_of(opened))
-            if is_input:
-                paths += map(connection.path_of, state.connections)
-                runs += len(state.runs())
-                show_orphans = show_orphans or catalog.shows_orphans(state.connections[0])
-            elif os.path.isdir(db) or catalog.shard(state.connections[0]):
-                raise UsageError("Merge into one ordinary file, not into shards.")
-    if os.path.exists(db) and any(os.path.samefile(db, path) for path in paths):
-        raise UsageError("A database cannot be merged into itself.")
-    if clashes:
-        listed = "; ".join(clashes[:_LISTED_CLASHES])
-        if more := len(clashes[_LISTED_CLASHES:]):
-            listed += f"; and {more} more"
-        raise DbImportError(f"Nothing was merged, because names clash: {listed}. Rename one side first.")
-
-    is_new = not os.path.exists(db)
-    with contextlib.closing(connection.connect(db)) as target, ImporterLock(os.fspath(db)):
-        connection.prepare(target)
-        if is_new:
-            with connection.transaction(target):
-                catalog.set_shows_orphans(target, show_orphans)
-        for path in paths:
-            merging.absorb(target, path)
-    return runs

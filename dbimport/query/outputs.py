@@ -27,19 +27,26 @@ def format_of(path: Path, known: Collection[str]) -> str:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[str]:
-    """Gives a name beside `path` to write a file or a folder to, and moves that into place if all goes well."""
-    final = os.path.realpath(path)
-    if not os.path.isdir(os.path.dirname(final)):
+def draft_beside(path: Path) -> Iterator[str]:
+    """Gives a name to write a file or a folder to, and deletes whatever is left there."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if not os.path.isdir(folder):
         raise UsageError(f"Cannot write {os.fspath(path)}: its folder does not exist.")
-    draft = os.path.join(os.path.dirname(final), f".dbimport-{secrets.token_hex(4)}.part")
+    draft = os.path.join(folder, f".dbimport-{secrets.token_hex(4)}.part")
     try:
         yield draft
-        os.replace(draft, final)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[str]:
+    """Gives a draft, and moves that into place if all goes well."""
+    with draft_beside(path) as draft:
+        yield draft
+        os.replace(draft, os.path.realpath(path))
 
 
 @contextlib.contextmanager
@@ -51,7 +58,7 @@ def new_file(path: Path) -> Iterator[IO[bytes]]:
     with contextlib.suppress(OSError), open(path, "rb") as old:
         if old.read(16) == b"SQLite format 3\0":
             raise UsageError(f"{os.fspath(path)} is a database, and will not be overwritten.")
-    with _replacing(path) as draft, open(draft, "xb") as file:
+    with replacing(path) as draft, open(draft, "xb") as file:
         yield file
 
 
@@ -78,7 +85,7 @@ def write_blobs(blobs: Iterable[Blob], folder: Path) -> None:
     """As FOLDER/experiment/run/tag/step-position.extension. A repeated step gets a further number."""
     if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
         raise UsageError(f"{os.fspath(folder)} exists already. Give a new or an empty folder.")
-    with _replacing(folder) as draft:
+    with replacing(folder) as draft:
         os.mkdir(draft)
         seen: Counter[str] = Counter()
         for blob in blobs:

@@ -62,13 +62,24 @@ def select(tag: Globs, where: Where) -> Selection:
     last = _HIGHEST_STEP if steps[1] is None else min(max(int(steps[1]), _LOWEST_STEP), _HIGHEST_STEP)
     if first > last:
         raise UsageError(f"The step range starts at {first}, after its end at {last}.")
-    globs = names.globs(where.get("experiment")), names.globs(where.get("run")), names.globs(tag)
+    globs = _globs("experiment", where.get("experiment")), _globs("run", where.get("run")), _globs("tag", tag)
     return Selection(*globs, (first, last), where.get("orphans", False), where.get("missing", True))
+
+
+def _globs(what: str, given: Globs) -> tuple[str, ...]:
+    """A list that some computation left empty must not choose everything."""
+    patterns = names.globs(given)
+    if given is not None and not patterns:
+        raise NoMatchError(f"The list of {what}s is empty, so it matches nothing. None chooses all.")
+    return patterns
 
 
 def matching(what: str, known: Collection[str], patterns: tuple[str, ...]) -> set[str]:
     """The names that match, or all if there is no pattern. A pattern that matches none is never passed over."""
-    found = {pattern: {name for name in known if names.matches(name, [pattern])} for pattern in patterns}
+    found = {
+        pattern: {pattern} if pattern in known else {name for name in known if names.matches(name, [pattern])}
+        for pattern in patterns
+    }
     complaints = [no_match(what, pattern, known) for pattern, its_names in found.items() if not its_names]
     if patterns and not any(found.values()):
         raise NoMatchError(" ".join(complaints))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dbimport.errors import DatabaseRefusedError
-from dbimport.store import connection, shards
+from dbimport.store import catalog, connection, shards
 from dbimport.store.connection import Path
 
 logger = logging.getLogger(__name__)
@@ -41,11 +41,12 @@ class Snapshot(NamedTuple):
         sql = """
             SELECT experiment_name, run_name, run_id, started_time, missing, directory
             FROM Experiments JOIN Runs USING (experiment_id) JOIN _run_dirs USING (run_id)"""
-        return sorted(
+        found = sorted(
             RunRow(experiment, name, shard, run_id, started_time, bool(missing), directory)
             for shard, opened in enumerate(self.connections)
             for experiment, name, run_id, started_time, missing, directory in opened.execute(sql)
         )
+        return found if len({run[:2] for run in found}) == len(found) else _told_apart(found)
 
     def by_shard(self, runs: Iterable[RunRow]) -> Iterator[tuple[sqlite3.Connection, dict[int, RunRow]]]:
         """Each connection that has some of `runs`, with those by id."""
@@ -53,6 +54,13 @@ class Snapshot(NamedTuple):
         for run in runs:
             groups[run.shard][run.run_id] = run
         return ((self.connections[shard], its_runs) for shard, its_runs in groups.items())
+
+
+def _told_apart(runs: list[RunRow]) -> list[RunRow]:
+    """A shard cannot know that `rename` gave a new run's name to one in another. As in one file, it gets a number."""
+    taken: dict[str, set[str]] = defaultdict(set)
+    renamed_first = sorted(runs, key=lambda run: run.name == run.directory)
+    return sorted(run._replace(name=catalog.claim_name(run.name, taken[run.experiment])) for run in renamed_first)
 
 
 @contextlib.contextmanager
@@ -94,5 +102,5 @@ def editing(db: Path) -> Iterator[Snapshot]:
     """A snapshot that may be changed. The changes are committed at its end."""
     with connections(db, writable=True) as opened, contextlib.ExitStack() as stack:
         for each in opened:
-            stack.enter_context(connection.transaction(each))
+            stack.enter_context(connection.transaction(each, exclusive=True))  # so that all shards commit
         yield Snapshot(opened)

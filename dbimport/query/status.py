@@ -1,5 +1,6 @@
 """What a database holds, how far it is behind its logs, and who is importing."""
 
+import logging
 import os
 import sqlite3
 from collections import Counter, defaultdict
@@ -12,6 +13,8 @@ from dbimport.store import catalog, connection, files, lock
 from dbimport.store.connection import Path
 from dbimport.store.shards import Shard
 from dbimport.store.state import Source
+
+logger = logging.getLogger(__name__)
 
 _PROBLEM_COLUMNS = ("experiment", "run", "file", "byte_offset", "kind", "message")
 _COUNTS = ("runs", "missing_runs", "points", "orphans")
@@ -29,31 +32,33 @@ Copies = list[tuple[sqlite3.Connection, Source]]
 def status(db: Path, scan: bool = True) -> dict[str, Any]:
     """`scan` lists the log directories, to learn how many bytes have not been imported."""
     experiments: dict[str, Counter[str]] = defaultdict(Counter)
-    by_location: dict[str, Copies] = defaultdict(list)
+    by_place: dict[tuple[str, str], Copies] = defaultdict(list)
     problems: list[tuple[Any, ...]] = []
     with snapshot.take(db) as state:
         for opened in state.connections:
             for name, *counts in opened.execute(_EXPERIMENTS):
                 experiments[name].update(dict(zip(_COUNTS, counts, strict=True)))
             for source in catalog.sources(opened):
-                by_location[source.location].append((opened, source))
+                by_place[source.location, source.name].append((opened, source))
             known = set(problems)  # a directory that cannot be listed is in every shard
             problems += (row for row in opened.execute("SELECT * FROM problems") if row not in known)
         first, paths = state.connections[0], list(map(connection.path_of, state.connections))
         shard = None if os.path.isdir(db) else catalog.shard(first)
-        its_sources = [_source(copies, shard, scan) for copies in by_location.values()]
+        its_sources = [_source(copies, shard, scan) for copies in by_place.values()]
         purging = not catalog.shows_orphans(first)
         journal = "wal" if first.execute("PRAGMA journal_mode").fetchone()[0] == "wal" else "rollback"
     problems.sort(key=lambda row: (*row[:2], row[2] or "", row[3] or 0))
+    behind = [source["bytes_behind"] for source in its_sources]
     return {
         "database": names.from_os(os.fspath(db)),
         "format_version": connection.FORMAT_VERSION,
         "database_bytes": sum(map(os.path.getsize, paths)),
         "shards": len(paths) if os.path.isdir(db) else None,
+        "shard": str(shard) if shard else None,
         "journal": journal,
         "purge_orphaned_data": purging,
         **{key: sum(counts[key] for counts in experiments.values()) for key in _COUNTS},
-        "bytes_behind": sum(source["bytes_behind"] or 0 for source in its_sources) if scan else None,
+        "bytes_behind": sum(behind) if scan and None not in behind else None,
         "importers": list(filter(None, map(lock.holder, paths))),
         "experiments": [{"name": name, **counts} for name, counts in sorted(experiments.items())],
         "sources": its_sources,
@@ -78,6 +83,7 @@ def _bytes_behind(copies: Copies, shard: Shard | None) -> int | None:
     source = copies[0][1]
     listing = sources.locate(names.to_os(source.location)).scan(source.options.exclude).share_of(shard)
     if listing.unreadable and not listing.runs:
+        logger.warning("%s cannot be listed: %s", source.location, min(listing.unreadable.values()))
         return None
     runs = {name: (opened, run) for opened, copy in copies for name, run in catalog.runs(opened, copy).items()}
     behind = 0

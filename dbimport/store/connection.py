@@ -43,7 +43,8 @@ def connect(path: Path, mode: str = "rwc", busy_seconds: float = BUSY_SECONDS) -
     name = os.fspath(path)
     if os.path.isdir(name):
         raise DatabaseRefusedError(
-            f"{name} is a directory, and this needs one database file. For shards, see --shard, --shards and merge."
+            f"{name} is a directory, and this needs one file. To import into shards, give --shard I/N; "
+            f"to query them with SQL, first run: dbimport merge {name} --db FILE"
         )
     if mode != "rwc" and not os.path.exists(name):
         raise DatabaseRefusedError(f"There is no database at {name}. Create it with: dbimport reload LOGDIR")
@@ -217,10 +218,10 @@ def busy_timeout(connection: sqlite3.Connection, seconds: float) -> Iterator[flo
 
 
 @contextlib.contextmanager
-def transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    """A write transaction. It gives the database a new revision."""
+def transaction(connection: sqlite3.Connection, exclusive: bool = False) -> Iterator[None]:
+    """A write transaction. It gives the database a new revision. If `exclusive`, no reader can fail its commit."""
     try:
-        _while_busy(connection, lambda: connection.execute("BEGIN IMMEDIATE"))
+        _while_busy(connection, lambda: connection.execute("BEGIN EXCLUSIVE" if exclusive else "BEGIN IMMEDIATE"))
         yield
         connection.execute("UPDATE _state SET revision = ?", (revision_after(revision(connection)),))
         connection.execute("COMMIT")

@@ -1,10 +1,12 @@
 """What `rename` and `remove` change. Each runs in the caller's transaction; an importer notices the new revision."""
 
 import sqlite3
+from collections.abc import Iterable
 
 from dbimport.store import connection as connections
-from dbimport.store import deletion
-from dbimport.store.rows import AMONG, among
+from dbimport.store import deletion, files
+from dbimport.store.rows import AMONG, among, next_id
+from dbimport.store.state import FileState
 
 
 def rename_run(connection: sqlite3.Connection, run_id: int, name: str) -> None:
@@ -15,6 +17,17 @@ def rename_run(connection: sqlite3.Connection, run_id: int, name: str) -> None:
 def rename_experiment(connection: sqlite3.Connection, old: str, new: str) -> None:
     connection.execute("UPDATE Experiments SET experiment_name = ? WHERE experiment_name = ?", (new, old))
     connection.execute("UPDATE _sources SET name = ? WHERE name = ?", (new, old))
+
+
+def locations_of(connection: sqlite3.Connection, run_ids: Iterable[int]) -> list[tuple[int, str]]:
+    sql = f"SELECT run_id, location FROM _run_dirs JOIN _sources USING (source_id) WHERE run_id {AMONG}"
+    return connection.execute(sql, (among(run_ids),)).fetchall()
+
+
+def add_files(connection: sqlite3.Connection, new: list[tuple[int, FileState]]) -> None:
+    """Each with the id of its run. They get their own ids here."""
+    numbered = enumerate(new, next_id(connection, "_files"))
+    files.save(connection, [(run_id, file._replace(file_id=file_id)) for file_id, (run_id, file) in numbered])
 
 
 def remove_runs(connection: sqlite3.Connection, run_ids: list[int]) -> None:

@@ -108,7 +108,7 @@ class ImporterLock:
             if time.monotonic() > deadline and (other := holder(self._database)):
                 raise ImporterBusyError(
                     f"Another importer (pid {other['pid']} on {other['host']}) is writing {self._database}. "
-                    "Stop it or wait for it; reading needs no lock."
+                    "Only one may at a time. The reading commands, and `serve` without LOGDIR, work beside it."
                 )
             time.sleep(0.01)
 

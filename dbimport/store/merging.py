@@ -1,5 +1,6 @@
 """Copies whole databases into another, offsets included, so that imports can go on there."""
 
+import os
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -21,24 +22,24 @@ class Claims:
     """The names and places that the databases seen so far have taken, and the database that took each."""
 
     runs: dict[tuple[str, str, str], str] = field(default_factory=dict)
-    places: dict[str, tuple[str, str]] = field(default_factory=dict)
+    places: dict[str, dict[str, str]] = field(default_factory=dict)  # by experiment and location
+    sharded: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)  # experiments, by folder and location
 
-    def add(self, database: sqlite3.Connection, label: str) -> list[str]:
+    def add(self, database: sqlite3.Connection) -> list[str]:
         """Returns the clashes."""
-        clashes, ours, theirs = [], defaultdict(set), defaultdict(set)
-        for location, (name, _) in self.places.items():
-            theirs[name].add(location)
-        for source in catalog.sources(database):
-            ours[source.name].add(source.location)
-            name, other = self.places.setdefault(source.location, (source.name, label))
-            if name != source.name:
-                clashes.append(
-                    f"{source.location} is the experiment {name!r} in {other} and {source.name!r} in {label}"
-                )
+        label, clashes, ours = connection.path_of(database), [], defaultdict(set)
+        for _, location, name, _ in catalog.sources(database):
+            ours[name].add(location)
+            if catalog.shard(database):
+                its_name, other = self.sharded.setdefault((os.path.dirname(label), location), (name, label))
+                if its_name != name:
+                    clashes.append(f"{location} is the experiment {its_name!r} in {other} and {name!r} in {label}")
         for name, locations in ours.items():
-            if theirs[name] and not theirs[name] & locations:
-                other = self.places[min(theirs[name])][1]
-                clashes.append(f"the experiment {name!r} is other logs in {other} than in {label}")
+            theirs = self.places.setdefault(name, {})
+            if theirs and locations.isdisjoint(theirs):
+                clashes.append(f"the experiment {name!r} is other logs in {min(theirs.values())} than in {label}")
+            theirs.update(dict.fromkeys(locations, label))
+        claimed = []
         for name, directory, run in database.execute(
             "SELECT name, directory, run_name "
             "FROM _sources JOIN _run_dirs USING (source_id) LEFT JOIN Runs USING (run_id)"
@@ -46,7 +47,8 @@ class Claims:
             keys = [("directory", name, directory)] + [("name", name, run)] * (run is not None)
             if other_label := next(filter(None, map(self.runs.get, keys)), None):
                 clashes.append(f"the run {run or directory!r} of {name!r} is in {other_label} and in {label}")
-            self.runs.update(dict.fromkeys(keys, label))
+            claimed += keys
+        self.runs.update(dict.fromkeys(claimed, label))
         return clashes
 
 
@@ -89,6 +91,11 @@ def _copy(target: sqlite3.Connection) -> None:
             f"SELECT id + ?, step, wall_time, value FROM other._points WHERE {condition}",
             (shifts[shift],),
         )
+    for (source_id,) in target.execute(
+        "SELECT m.source_id FROM other._sources o JOIN main._sources m USING (location, name) "
+        "WHERE (o.checksum, o.skip) != (m.checksum, m.skip)"
+    ).fetchall():
+        catalog.forget_stamps(target, source_id)  # the target's options may be the looser
     for column in _MAPPED:
         target.execute(f"DROP TABLE new_{column}")
 
@@ -98,7 +105,7 @@ def _sources(target: sqlite3.Connection) -> list[tuple[int, int]]:
     target.execute(
         "INSERT OR IGNORE INTO main._sources SELECT NULL, location, name, checksum, exclude, skip FROM other._sources"
     )
-    sql = "SELECT o.source_id, m.source_id FROM other._sources o JOIN main._sources m USING (location)"
+    sql = "SELECT o.source_id, m.source_id FROM other._sources o JOIN main._sources m USING (location, name)"
     return target.execute(sql).fetchall()
 
 

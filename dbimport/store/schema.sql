@@ -42,11 +42,12 @@ INSERT INTO _state (revision) VALUES (random());
 -- Log directories, and the options remembered for each.
 CREATE TABLE _sources (
   source_id INTEGER PRIMARY KEY,
-  location TEXT NOT NULL UNIQUE,  -- a real path, or a URL without secrets
+  location TEXT NOT NULL,  -- a real path, or a URL without secrets
   name TEXT NOT NULL,  -- of its experiment, which has a row only while it has runs
   checksum INTEGER NOT NULL,
   exclude TEXT NOT NULL,  -- JSON
-  skip TEXT NOT NULL  -- JSON
+  skip TEXT NOT NULL,  -- JSON
+  UNIQUE (location, name)  -- merged databases may have had their logs at one path, on different machines
 );
 
 -- Where each run's logs are. A removed run keeps its row here, and its barred files.

@@ -68,11 +68,11 @@ def test_a_disk_that_fills_and_is_freed_loses_nothing(ws):
 def test_running_out_of_descriptors_is_recovered_from(ws):
     with watch(ws, "--max-interval", 0.2) as daemon:
         daemon.says("up to date")
-        usual = resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE)
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+        usual = psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_NOFILE)
+        psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_NOFILE, (3, usual[1]))
         ws.write(logs.scalar(1))
         daemon.says("limit on open files")
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, usual)
+        psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_NOFILE, usual)
         logs.eventually(lambda: ws.steps() == [1])
 
 

@@ -142,3 +142,22 @@ def test_the_log_directory_is_never_written(ws):
     before = snapshot()
     ws.reload()
     assert snapshot() == before
+
+
+def test_logs_are_still_themselves_when_the_project_around_them_has_moved(ws, monkeypatch, caplog):
+    def reload(project, logdir="logs"):
+        monkeypatch.chdir(ws.logs / project)
+        return dbimport.reload(logdir, ws.db)
+
+    ws.write(logs.scalars(range(3)), run="before/logs/a")
+    reload("before")
+    (ws.logs / "before").rename(ws.logs / "after")
+    assert reload("after").points == 0 and ws.rows("SELECT DISTINCT experiment, run FROM scalars") == [("logs", "a")]
+
+    (ws.logs / "after/logs").rename(ws.logs / "after/archive")
+    ws.write(logs.scalars(range(3), since=5000), run="unrelated/logs/a")
+    assert reload("unrelated").points == 3 and ws.count("scalars WHERE experiment = 'logs'") == 3
+    assert reload("after", "archive").points == 3 and "dbimport remove --experiment logs" in caplog.text
+    dbimport.open(ws.db).remove(experiment="logs")
+    dbimport.open(ws.db).rename_experiment("archive", "logs")
+    assert reload("after", "archive").points == 0 and ws.count("scalars WHERE experiment = 'logs'") == 3

@@ -88,7 +88,10 @@ def test_an_object_replaced_in_the_middle_of_a_read(ws, s3, change, at_request):
 
     s3.interfere = replace
     s3.reload()
-    s3.sync()
+    if change == "deleted":
+        s3.sync()
+        s3.reload()
+    assert change != "shorter content" or logs.dump(ws.db, ["blobs"]) == ws.clean_import(["blobs"])
     s3.reload()
     assert logs.dump(ws.db, ["blobs"]) == ws.clean_import(["blobs"])
     assert ws.count("all_blobs") == ws.count("(SELECT DISTINCT data FROM all_blobs)")
@@ -144,6 +147,7 @@ def test_secrets_in_a_url_reach_neither_the_database_nor_a_log(ws, s3):
     "url, public",
     [
         ("s3://bucket/run:1@host/what?", "s3://bucket/run:1@host/what?"),
+        ("s3://KEY:7/Secret@bucket/logs", "s3://bucket/logs"),
         ("sftp://me:p@ss@host:22/logs@2", "sftp://host:22/logs@2"),
         ("https://token@host/logs?a=1&b=2", "https://host/logs"),
         ("http://host:8080/a@b", "http://host:8080/a@b"),
@@ -180,3 +184,25 @@ def test_other_fsspec_filesystems_and_exclusions(ws):
     assert dbimport.reload(url, ws.db, name="exp", exclude="cache").runs == 2
     assert logs.dump(ws.db) == ws.clean_import(exclude="cache")
     assert dbimport.reload(f"file://{ws.logs}", ws.path / "file.db").points == 9
+
+
+def test_an_error_that_mentions_a_range_is_still_an_error(ws, s3):
+    ws.write(logs.scalar(1))
+    s3.sync()
+    s3.interfere = lambda kind: (403, "AccessDenied to lr_range_test") if kind == "get" else None
+    assert len(s3.reload().errors) == 1
+
+
+def test_a_move_while_objects_cannot_be_read_is_not_a_second_run(ws, s3):
+    ws.write(logs.scalars(range(5)), run="a")
+    s3.sync()
+    s3.reload()
+    (ws.logs / "a").rename(ws.logs / "b")
+    s3.sync()
+    s3.client.delete_object(Bucket=s3.bucket, Key=f"logs/a/{logs.FILE}")
+    s3.interfere = lambda kind: (400, "ExpiredToken") if kind == "get" else None
+    assert not s3.reload().complete
+    s3.interfere = None
+    assert dbimport.reload(s3.url.replace("s3:", "s3a:"), ws.db).complete and logs.dump(ws.db) == ws.clean_import()
+    s3.interfere = lambda kind: (403, "AccessDenied")
+    assert dbimport.open(ws.db).status()["bytes_behind"] is None

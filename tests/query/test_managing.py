@@ -113,3 +113,34 @@ def test_they_work_while_watch_runs(ws, db):
         db.readmit()
         logs.eventually(lambda: counts(ws) == [("e", "a", 20_003), ("e", "c", 20_003)])
     assert "Error" not in daemon.log
+
+
+def test_remove_takes_no_more_than_was_named(ws):
+    for number, run in enumerate(("mlp[64]", "mlp6", "mlp4")):
+        ws.write(logs.scalar(number), run=run)
+    ws.reload()
+    db = dbimport.open(ws.db)
+    with pytest.raises(dbimport.NoMatchError, match="empty"):
+        db.remove(experiment="exp", run=[])
+    assert db.remove(run="mlp[64]") == [("exp", "mlp[64]")] and ws.count("Runs") == 2
+
+
+def test_remove_bars_files_that_no_import_has_reached_yet(ws):
+    ws.write(logs.scalars(range(5)))
+    ws.reload()
+    ws.write(logs.scalars(range(5, 99), since=2000), name=logs.OTHER)
+    dbimport.open(ws.db).remove(run="run")
+    ws.append(logs.scalar(99), name=logs.OTHER)
+    assert ws.reload().points == 0 and ws.count("Runs") == 0
+    dbimport.open(ws.db).readmit(run="run")
+    assert ws.reload().points == 100
+
+
+def test_a_removed_experiment_frees_its_name(ws):
+    ws.write(logs.scalar(1), run="v1/a")
+    ws.write(logs.scalar(2), run="v2/a")
+    dbimport.reload(ws.logs / "v1", ws.db, name="exp")
+    dbimport.open(ws.db).remove(experiment="exp")
+    assert dbimport.reload([ws.logs / "v1", ws.logs / "v2"], ws.db, name=["exp", "exp"]).complete
+    assert ws.rows("SELECT run, step FROM scalars") == [("a", 2)]
+    assert dbimport.merge(ws.db, ws.path / "merged.db") == 1

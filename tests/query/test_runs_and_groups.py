@@ -127,3 +127,27 @@ def test_plots_draw_the_points_bands_and_scales(db):
     assert db.plot(run="a", smoothing=0.5, ax=ax) is ax
     assert ax.lines[-1].get_ydata() == pytest.approx([5, 7 / 3, 19 / 7])
     assert plots.smooth(np.array([1, math.nan, 1]), 0.9) == pytest.approx([1, math.nan, 1], nan_ok=True)
+
+
+def test_sub_runs_have_their_parents_settings_and_are_not_taken_for_seeds(ws, caplog):
+    for seed in range(2):
+        ws.write(logs.scalar(0), run=f"s{seed}")
+        ws.write(logs.hparams({"lr": 0.1}), run=f"s{seed}/1700000000.5")
+        for part, value in (("train", 10), ("val", 20)):
+            ws.write(logs.scalar(0, value + seed, "acc"), run=f"s{seed}/acc_{part}")
+    ws.write(logs.hparams({"lr": 9}), run=".")
+    ws.write(logs.scalar(0), run="crashed")
+    ws.reload()
+    db = dbimport.open(ws.db)
+    found = db.groups("acc", group_by="lr")[["group", "n", "mean"]].values.tolist()
+    assert found == [["lr=0.1,acc_train", 2, 10.5], ["lr=0.1,acc_val", 2, 20.5]] and not caplog.text
+    assert db.runs(max="acc", limit=1).lr.tolist() == [0.1]
+    assert "max(acc)" in ws.command("runs", "--min", "loss", "--max", "acc", "-n", 1).stdout
+
+    assert db.groups("loss", group_by="lr").n.tolist() == [2, 1] and "no lr, such as 'crashed'" in caplog.text
+    assert db.groups("acc", group_regex="s").n.tolist() == [4] and "sub-runs of one run" in caplog.text
+    db.remove(run="s0")
+    assert "3 sub-run(s)" in caplog.text
+    (ws.logs / "s1/1700000000.5" / logs.FILE).unlink()
+    ws.reload()
+    assert "lr" not in db.runs(run="s1")
