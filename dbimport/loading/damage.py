@@ -28,7 +28,7 @@ def foreign_format(window: Window) -> Problem | None:
     """Recognises files that must not be searched, since an archive can hold valid records."""
     start = window.peek(0, 512)
     for offset, magic, cause in _FOREIGN_FORMATS:
-        if start.startswith(magic, offset) and framing.declared_length(start) > MAX_RECORD_BYTES:
+        if start.startswith(magic, offset) and not framing.length_is_trusted(start):
             return Problem(0, "not-an-event-file", cause)
     return None
 

@@ -202,7 +202,7 @@ def test_a_rotated_file_is_not_a_replaced_one(ws):
 
 def test_files_that_are_not_event_files_are_reported_once_by_cause(ws):
     ws.write(b"import sys\nprint(sys.argv)\n", name="read_tfevents.py")
-    ws.write(gzip.compress(LONG, 0), name=f"{FILE}.gz")
+    ws.write(gzip.compress(LONG, 0, mtime=0), name=f"{FILE}.gz")
     ws.write(b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", name=OTHER)
     ws.write(name="empty.tfevents")
     os.mkfifo(ws.write(scalar(1)).with_name("fifo.tfevents"))
