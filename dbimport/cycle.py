@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -116,12 +117,14 @@ class Cycle:
         return again
 
     def _threads(self, work: list[Work], backlog_bytes: int) -> int:
+        """How many producers to start."""
         if self._tuning.threads is not None:
-            return self._tuning.threads
+            return self._tuning.threads if self._tuning.threads > 1 else 0
         if any(item.location.is_remote for item in work):
             return _REMOTE_THREADS
-        # Small runs are all Python, so threads would only fight over the GIL.
-        return _LOCAL_THREADS if backlog_bytes >= len(work) * _THREADED_RUN_BYTES else 1
+        if backlog_bytes < len(work) * _THREADED_RUN_BYTES:
+            return 0  # small runs are all Python, so threads would only fight over the GIL
+        return _LOCAL_THREADS if (os.cpu_count() or 1) > _LOCAL_THREADS else 1  # the writer needs a core to itself
 
     def _loader(self, work: Work, known: list[FileState]) -> RunLoader:
         connection, options, tuning = self._store.connection, work.source.options, self._tuning

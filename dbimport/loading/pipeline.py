@@ -60,11 +60,11 @@ def run(
     threads: int,
     queue_bytes: int = QUEUE_BYTES,
 ) -> None:
-    """Consumes all that the jobs yield, each job's items in order. With one thread or fewer, it starts none.
+    """Consumes all that the jobs yield, each job's items in order. With no threads, the caller runs them.
 
     A failure on either side stops the other, and is raised here once every thread has been joined.
     """
-    if threads <= 1:
+    if not threads:
         for job in jobs:
             with contextlib.closing(job):
                 for item in job:

@@ -148,7 +148,7 @@ KERNEL_ALONE = """
     data = memoryview(next(pathlib.Path(sys.argv[1]).rglob("*tfevents*")).read_bytes())
     counts = []
     def scan():
-        for _ in range(80):
+        for _ in range(400):
             at = 0
             while at < len(data):
                 end, digests, *_ = _kernel.scan(data[at : at + (2 << 20)], 10**6, 2)

@@ -6,8 +6,7 @@ import urllib.parse
 
 import psutil
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.plugins.hparams import api as hp
-from tensorboard.plugins.hparams import summary_v2
+from tensorboard.plugins.hparams import summary_v2 as hp
 
 import dbimport
 from tests import logs
@@ -87,7 +86,7 @@ def test_run_names_experiments_and_what_is_not_found(ws):
 
 def test_the_hparams_table_has_the_keys_and_metrics_of_all_runs(ws):
     def declare(hparams, metric):
-        return logs.record(Event(summary=summary_v2.hparams_config_pb(hparams, [hp.Metric(metric)])))
+        return logs.record(Event(summary=hp.hparams_config_pb(hparams, [hp.Metric(metric)])))
 
     ws.write(declare([hp.HParam("opt", hp.Discrete(["sgd"]))], "loss"), logs.hparams({"opt": "sgd", "a": 1}), run="1")
     ws.write(declare([hp.HParam("b")], "acc"), logs.hparams({"opt": "adam", "a": "None", "b": True}), run="2")

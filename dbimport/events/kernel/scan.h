@@ -337,6 +337,8 @@ CRC_TARGET static void scan_with_hardware(Scan *scan, Span in, size_t max_record
 
 /* The loop is compiled once for each CRC, so that the instructions are inline. */
 static void scan_records(Scan *scan, Span in, size_t max_records, int check) {
+    size_t likely = span_size(in) / 4 * 3; /* a scalar's record has at least about 43 bytes; growing would copy */
+    buffer_reserve(&scan->points, likely < (4 << 20) ? likely : 0);
 #ifdef CRC_TARGET
     if (crc32c == crc32c_hardware) {
         scan_with_hardware(scan, in, max_records, check);
