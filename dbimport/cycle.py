@@ -92,7 +92,9 @@ class Cycle:
         backlogs = [_backlog(each) for each in loaders]
         self._total_bytes = self._report.bytes + sum(backlogs)
         queue = [(False, 0, each) for each in loaders]
+        queue_bytes = pipeline.QUEUE_BYTES
         if self._limits.backlog_seconds is not None:
+            queue_bytes //= 3  # all that is queued must be written before live runs get their next turn
             # Runs that were up to date a moment ago go first, and always finish. Then the shortest backlog.
             queue = [
                 (not (each.files and size <= _LIVE_BYTES), size, each)
@@ -100,7 +102,7 @@ class Cycle:
             ]
             queue.sort(key=lambda entry: entry[:2])
         jobs = [self._job(each, is_backlog) for is_backlog, _, each in queue]
-        pipeline.run(jobs, self._consume, _queue_size, self._threads(work, sum(backlogs)))
+        pipeline.run(jobs, self._consume, _queue_size, self._threads(work, sum(backlogs)), queue_bytes)
         self._sink.writer.commit()
 
         again = []

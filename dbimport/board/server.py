@@ -5,10 +5,10 @@ import io
 import logging
 import mimetypes
 import sys
-import threading
 import types
 import urllib.parse
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from werkzeug.wrappers import Request
@@ -72,14 +72,17 @@ class Server:
 
 
 def _in_turns(app: Any) -> Any:
-    """An answer is built whole in memory, and the GIL would let only one advance anyway."""
-    turns, chart_turn = threading.BoundedSemaphore(_ANSWERS_AT_ONCE), threading.Lock()
+    """An answer is built whole in memory, and the GIL would let only one advance anyway.
+
+    A few threads build them all, because malloc keeps for each thread what that has freed.
+    """
+    builders, chart_builder = ThreadPoolExecutor(_ANSWERS_AT_ONCE), ThreadPoolExecutor(1)
 
     def limited(environ: dict[str, Any], start_response: Any) -> Any:
         # A body that is slow to come must not hold a turn.
         environ["wsgi.input"] = io.BytesIO(Request(environ).get_data())
-        with chart_turn if environ.get("PATH_INFO", "").endswith("/timeSeries") else turns:  # one tag of every run
-            return app(environ, start_response)
+        is_chart = environ.get("PATH_INFO", "").endswith("/timeSeries")  # one tag of every run
+        return (chart_builder if is_chart else builders).submit(app, environ, start_response).result()
 
     return limited
 

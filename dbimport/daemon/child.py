@@ -9,24 +9,28 @@ import multiprocessing
 import os
 import signal
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from multiprocessing.connection import Connection
+from typing import Any
 
 from dbimport.daemon.loop import Watcher
 from dbimport.errors import DbImportError
+
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # which costs a third process, and its memory
 
 MakeWatcher = Callable[[], AbstractContextManager[Watcher]]
 
 
 class ChildWatcher:
-    """`make` must be picklable. The child does not outlive this process."""
+    """Make it before any thread is started. `make` must be picklable. The child does not outlive this process."""
 
     def __init__(self, make: MakeWatcher) -> None:
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context(_START_METHOD)
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(make, theirs), name="dbimport-watch")
+        self._process = context.Process(target=_main, args=(make, theirs, self._pipe), name="dbimport-watch")
         self._process.start()
         theirs.close()
 
@@ -61,7 +65,8 @@ class ChildWatcher:
             raise failure
 
 
-def _main(make: MakeWatcher, pipe: Connection) -> None:
+def _main(make: MakeWatcher, pipe: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # or the pipe would stay open when the parent is killed
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # a terminal or systemd signals both processes; the parent decides
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
