@@ -172,6 +172,8 @@ def check_columns_agree(rng):
     rows, counts = columns.python_group(chunks, 5)
     assert _kernel.group(chunks, 5) == (rows, counts)
     assert repr(_kernel.extremes(rows)) == repr(columns.python_extremes(rows))
+    stored = [tuple(None if cell != cell else cell for cell in row) for row in columns.ROW.iter_unpack(rows)]
+    assert _kernel.pack_rows(stored) == columns.python_pack_rows(stored) and _kernel.pack_rows([]) == b""
     ours, theirs = [0.0] * 3 * sum(counts), []
     _kernel.fill(ours, bytes(len(rows)))
     held = ours[::2]

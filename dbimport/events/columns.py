@@ -1,6 +1,6 @@
 """Scalar points as packed bytes, so that no Python object exists for a point until SQLite needs one.
 
-The kernel has a twin of each function here. These are the fallback, and the reference in tests.
+The kernel has a twin of each python_ function here. These are the fallback, and the reference in tests.
 """
 
 import itertools
@@ -16,6 +16,7 @@ ROW = struct.Struct("=qdd")
 POINT = struct.Struct("=IIqdd")
 """The index of a key and of a record in one batch, then a ROW."""
 
+StoredRow = tuple[int, float | None, float | None]
 Extremes = tuple[float, int, int, float, float, int | None, int | None, int | None]
 """The newest usable wall time (0 if none), min and max step, min and max value, and where the first min, max and
 NaN are."""
@@ -29,7 +30,7 @@ def pack_indexes(indexes: list[int]) -> bytes:
     return struct.pack(f"={len(indexes)}I", *indexes)
 
 
-def pack_rows(rows: Iterable[tuple[int, float | None, float | None]]) -> bytes:
+def python_pack_rows(rows: Iterable[StoredRow]) -> bytes:
     """Packs rows as SQLite returns them, with NULL for NaN."""
     return b"".join(
         ROW.pack(step, math.nan if wall_time is None else wall_time, math.nan if value is None else value)
@@ -74,5 +75,7 @@ def python_fill(parameters: list[float], rows: Bytes) -> None:
 group: Callable[[tuple[tuple[bytes, bytes], ...], int], tuple[bytes, list[int]]] = python_group
 extremes: Callable[[Bytes], Extremes] = python_extremes
 fill: Callable[[list[float], Bytes], None] = python_fill
+pack_rows: Callable[[Iterable[StoredRow]], bytes] = python_pack_rows
 if native.AVAILABLE:
+    pack_rows = native.kernel.pack_rows
     group, extremes, fill = native.kernel.group, native.kernel.extremes, native.kernel.fill

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from dbimport.errors import UsageError
+from dbimport.events.columns import pack_rows
 from dbimport.query import arrays
 from dbimport.query.frames import Answer, Array, Column, Piece
 from dbimport.query.selection import Selection, TagRow
@@ -53,7 +54,7 @@ def _stretches(tag: TagRow, selection: Selection) -> Iterator[tuple[Array, bool]
         rows = tag.connection.execute(
             "SELECT step, wall_time, value FROM _points WHERE id >= ? AND id < ?", (first, end)
         )
-        points = np.fromiter(rows, _POINT, end - first)  # NULL becomes NaN
+        points = np.frombuffer(pack_rows(rows), _POINT)
         if selection.has_steps:
             points = points[(points["step"] >= selection.steps[0]) & (points["step"] <= selection.steps[1])]
         yield points, bool(orphaned)

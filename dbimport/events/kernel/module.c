@@ -182,12 +182,36 @@ static PyObject *kernel_fill(PyObject *module, PyObject *args) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+static inline double nullable_double(PyObject *number) { return number == Py_None ? NAN : PyFloat_AsDouble(number); }
+
+static PyObject *kernel_pack_rows(PyObject *module, PyObject *rows) {
+    PyObject *iterator = PyObject_GetIter(rows), *item;
+    if (!iterator) return NULL;
+    Buffer packed = {0};
+    while (!PyErr_Occurred() && (item = PyIter_Next(iterator))) {
+        if (PyTuple_Check(item) && PyTuple_GET_SIZE(item) == 3) {
+            Row row = {.step = PyLong_AsLongLong(PyTuple_GET_ITEM(item, 0))};
+            if (!PyErr_Occurred()) row.wall_time = nullable_double(PyTuple_GET_ITEM(item, 1));
+            if (!PyErr_Occurred()) row.value = nullable_double(PyTuple_GET_ITEM(item, 2));
+            if (!buffer_append(&packed, &row, sizeof row)) PyErr_NoMemory();
+        } else {
+            PyErr_SetString(PyExc_TypeError, "a row is a tuple of step, wall time and value");
+        }
+        Py_DECREF(item);
+    }
+    PyObject *result = PyErr_Occurred() ? NULL : buffer_bytes(&packed);
+    free(packed.data);
+    Py_DECREF(iterator);
+    return result;
+}
+
 static PyMethodDef methods[] = {
     {"scan", kernel_scan, METH_VARARGS, NULL},
     {"crc32c", kernel_crc32c, METH_O, NULL},
     {"crc32c_portable", kernel_crc32c_portable, METH_O, NULL},
     {"group", kernel_group, METH_VARARGS, NULL},
     {"extremes", kernel_extremes, METH_O, NULL},
+    {"pack_rows", kernel_pack_rows, METH_O, NULL},
     {"fill", kernel_fill, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
