@@ -27,16 +27,20 @@ def idle_bucket(bench: Bench) -> None:
 def two_workers(bench: Bench) -> None:
     logs, folder = bench.logs("scalars", 10), bench.scratch / "shards"
 
-    def with_workers(count: int) -> Result:
+    def with_workers(count: int, *flags: object) -> Result:
         shutil.rmtree(folder, ignore_errors=True)
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
         with distributed.LocalCluster(n_workers=count, silence_logs=logging.ERROR, **options) as cluster:
-            return run([*DBIMPORT, "reload", logs, "--db", folder, "--shards", 8, "--dask", cluster.scheduler_address])
+            address = cluster.scheduler_address
+            return run([*DBIMPORT, "reload", logs, "--db", folder, "--shards", 8, "--dask", address, *flags])
 
-    one, two = bench.in_turns(lambda: with_workers(1), lambda: with_workers(2))
+    one, two, serial = bench.in_turns(
+        lambda: with_workers(1), lambda: with_workers(2), lambda: with_workers(1, "--threads", 1)
+    )
     size = sum(file.stat().st_size for file in logs.rglob("*tfevents*")) / 1e6
     print(f"{size:,.0f} MB: one worker {one.seconds:.1f} s, two {two.seconds:.1f} s")
     at_least("two workers against one", one.seconds / two.seconds, 1.4)
+    print(f"one worker that decodes on no second core (--threads 1): {serial.seconds:.1f} s")
     print(f"merging the shards takes {run([*DBIMPORT, 'merge', folder, '--db', bench.new_db()]).seconds:.1f} s")
 
 
