@@ -2,7 +2,6 @@ import contextlib
 import json
 import os
 import random
-import resource
 import shlex
 import signal
 import sqlite3
@@ -14,6 +13,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dbimport.cli import watching
 from tests import crashing, logs
+
+
+def limit(pid, what, soft):
+    """Not every build of Python has resource.prlimit."""
+    subprocess.run(["prlimit", f"--pid={pid}", f"--{what}={soft}:"], check=True)
 
 
 def watch(ws, *options):
@@ -31,7 +35,7 @@ def small_disk(ws):
     disk.mkdir()
     ws.db = disk / "test.db"
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", disk], capture_output=True).returncode:
-        yield lambda pid, full: resource.prlimit(pid, resource.RLIMIT_FSIZE, (200_000 if full else -1, -1))
+        yield lambda pid, full: limit(pid, "fsize", 200_000 if full else "unlimited")
         return
 
     def fill(pid, full):
@@ -68,11 +72,10 @@ def test_a_disk_that_fills_and_is_freed_loses_nothing(ws):
 def test_running_out_of_descriptors_is_recovered_from(ws):
     with watch(ws, "--max-interval", 0.2) as daemon:
         daemon.says("up to date")
-        usual = psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_NOFILE)
-        psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_NOFILE, (3, usual[1]))
+        limit(daemon.process.pid, "nofile", 3)
         ws.write(logs.scalar(1))
         daemon.says("limit on open files")
-        psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_NOFILE, usual)
+        limit(daemon.process.pid, "nofile", 256)
         logs.eventually(lambda: ws.steps() == [1])
 
 
