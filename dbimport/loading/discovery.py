@@ -67,7 +67,7 @@ class Reconciler:
         for directory, run in self._runs.items():
             missing = directory not in listed
             if missing != run.missing and run.name is not None and not (missing and self._was_not_walked(directory)):
-                run.missing = missing
+                run.missing, run.lost_file = missing, None
                 lost += missing
                 self._changed.add(run)
         if lost:
@@ -111,10 +111,12 @@ class Reconciler:
         """A new directory that holds a run's main file is that run, if the run's own directory no longer does."""
         candidates: dict[bytes, list[tuple[Run, FileState]]] = defaultdict(list)
         for known in self._runs.values():
-            if file := self._file_that_may_have_left(known):
+            is_lost = known.missing and known.directory not in self._listing.runs
+            if file := (is_lost and known.lost_file) or self._file_that_may_have_left(known):
+                known.lost_file = file if is_lost else None
                 candidates[b"" if file.head_offset else file.head[:_INDEX_BYTES]].append((known, file))
         vacant = deque(sorted(self._listing.runs.keys() - self._runs.keys()) if candidates else ())
-        taken = catalog.run_names(self._store.connection, self._source.name) if vacant else set()
+        taken: set[str] = set()
         while vacant:
             directory = vacant.popleft()
             try:
@@ -127,6 +129,7 @@ class Reconciler:
             if run.directory in self._listing.runs:
                 vacant.append(run.directory)
             if run.name == run.directory:  # else `rename` chose its name
+                taken = taken or catalog.run_names(self._store.connection, self._source.name)
                 taken.discard(run.directory)
                 run.name = catalog.claim_name(directory, taken)
             self._runs[directory] = self._runs.pop(run.directory)

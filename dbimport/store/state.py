@@ -69,6 +69,7 @@ class Run:
     missing: bool = False
     paths: dict[str, PathState] = field(default_factory=dict)
     agreeing_listing: object = None  # one that `paths` was found to match, so that an idle poll need not compare again
+    lost_file: FileState | None = None  # its main file while it is missing, to look for in each new directory
 
 
 class EventBatch(NamedTuple):

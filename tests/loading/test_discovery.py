@@ -1,6 +1,7 @@
 import os
 import resource
 import shutil
+import sqlite3
 
 import pytest
 
@@ -161,3 +162,20 @@ def test_logs_are_still_themselves_when_the_project_around_them_has_moved(ws, mo
     dbimport.open(ws.db).remove(experiment="logs")
     dbimport.open(ws.db).rename_experiment("archive", "logs")
     assert reload("after", "archive").points == 0 and ws.count("scalars WHERE experiment = 'logs'") == 3
+
+
+def test_runs_that_are_long_gone_cost_no_query_and_are_still_known_when_they_turn_up(ws):
+    for number in range(50):
+        ws.write(logs.scalar(number), run=f"old{number}")
+    connection, statements = sqlite3.connect(ws.db), []
+    multiplexer = dbimport.DbImportMultiplexer(lambda: connection)
+    multiplexer.AddRunsFromDirectory(ws.logs)
+    multiplexer.Reload()
+    ws.logs.rename(ws.path / "away")
+    for number in range(3):
+        ws.write(logs.scalar(100 + number), run=f"new{number}")
+        connection.set_trace_callback(statements.append if number == 2 else None)
+        multiplexer.Reload()
+    assert sum("head_offset" in statement for statement in statements) < 5
+    (ws.path / "away" / "old7").rename(ws.logs / "back")
+    assert multiplexer.Reload().points == 0 and ws.steps("scalars WHERE run = 'back'") == [7]
