@@ -9,7 +9,7 @@ setup(
         Extension(
             "dbimport.events._kernel",
             sources=[f"{KERNEL}/module.c"],
-            depends=[f"{KERNEL}/{part}.h" for part in ("buffer", "columns", "crc32c", "number", "scan")],
+            depends=[f"{KERNEL}/{part}.h" for part in ("buffer", "columns", "crc32c", "feed", "number", "scan")],
             optional=True,
         )
     ]

@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 _MAX_LOGGED_PROBLEMS = 20
 _MESSAGE_BYTES = 4096  # charged to the queue for any message, so that it is bounded in number too
 _LIVE_BYTES = 1 << 20
-_THREADED_RUN_BYTES = 256 << 10
+_SMALL_RUN_BYTES = 256 << 10  # loading less is nearly all Python
+_SMALL_BACKLOG_BYTES = 4 << 20
 _LOCAL_THREADS = 2  # the kernel on one thread is already several times faster than SQLite
 _REMOTE_THREADS = 8
 
@@ -102,7 +103,8 @@ class Cycle:
             ]
             queue.sort(key=lambda entry: entry[:2])
         jobs = [self._job(each, is_backlog) for is_backlog, _, each in queue]
-        pipeline.run(jobs, self._consume, _queue_size, self._threads(work, sum(backlogs)), queue_bytes)
+        threads, in_lulls = self._producers(work, sum(backlogs))
+        pipeline.run(jobs, self._consume, _queue_size, threads, queue_bytes, in_lulls)
         self._sink.writer.commit()
 
         again = []
@@ -118,15 +120,19 @@ class Cycle:
                 self._report.bytes_behind += max(1, _backlog(each))
         return again
 
-    def _threads(self, work: list[Work], backlog_bytes: int) -> int:
-        """How many producers to start."""
+    def _producers(self, work: list[Work], backlog_bytes: int) -> tuple[int, bool]:
+        """How many threads to start, and whether they keep to the writer's lulls."""
+        is_remote = any(item.location.is_remote for item in work)
+        in_lulls = not is_remote and backlog_bytes < len(work) * _SMALL_RUN_BYTES
         if self._tuning.threads is not None:
-            return self._tuning.threads if self._tuning.threads > 1 else 0
-        if any(item.location.is_remote for item in work):
-            return _REMOTE_THREADS
-        if backlog_bytes < len(work) * _THREADED_RUN_BYTES:
-            return 0  # small runs are all Python, so threads would only fight over the GIL
-        return _LOCAL_THREADS if (os.cpu_count() or 1) > _LOCAL_THREADS else 1  # the writer needs a core to itself
+            threads = self._tuning.threads if self._tuning.threads > 1 else 0
+        elif is_remote:
+            threads = _REMOTE_THREADS
+        elif in_lulls:
+            threads = int(backlog_bytes >= _SMALL_BACKLOG_BYTES)
+        else:
+            threads = _LOCAL_THREADS if (os.cpu_count() or 1) > _LOCAL_THREADS else 1  # the writer needs a core
+        return threads, in_lulls
 
     def _loader(self, work: Work, known: list[FileState]) -> RunLoader:
         connection, options, tuning = self._store.connection, work.source.options, self._tuning

@@ -3,8 +3,10 @@
 scripts/fuzz runs this module under sanitizers: python -m tests.fuzzing SECONDS SEED
 """
 
+import contextlib
 import math
 import random
+import sqlite3
 import struct
 import sys
 import time
@@ -12,6 +14,7 @@ import time
 from dbimport.events import _kernel, columns, framing
 from dbimport.events.decoder import Decoder
 from dbimport.events.tags import TagBook
+from dbimport.store import feed, rows
 from tests import logs
 
 ODD_NUMBERS = [0.0, -0.0, 1.0, 0.1, 1e-14, 1e-300, 1e15, 1e15 - 0.5, 1e308, math.inf, -math.inf, math.nan]
@@ -165,22 +168,42 @@ def check_decoders_agree(rng, damaged):
 def check_columns_agree(rng):
     def points():
         steps = [rng.randrange(-9, 9) + rng.choice([0, 0, 2**50, -(2**53), 2**62]) for _ in range(rng.randrange(1, 9))]
-        rows = [(rng.randrange(3), 0, step, number(rng), number(rng)) for step in steps]
-        return b"".join(columns.POINT.pack(*row) for row in rows)
+        data = [(rng.randrange(3), 0, step, number(rng), number(rng)) for step in steps]
+        return b"".join(columns.POINT.pack(*row) for row in data)
 
     chunks = tuple((points(), columns.pack_indexes(rng.sample(range(5), 3))) for _ in range(rng.randrange(1, 4)))
-    rows, counts = columns.python_group(chunks, 5)
-    assert _kernel.group(chunks, 5) == (rows, counts)
-    assert repr(_kernel.extremes(rows)) == repr(columns.python_extremes(rows))
-    stored = [tuple(None if cell != cell else cell for cell in row) for row in columns.ROW.iter_unpack(rows)]
+    data, counts, summaries = columns.python_group(chunks, 5)
+    assert repr(_kernel.group(chunks, 5)) == repr((data, counts, summaries))
+    stretches = tuple((at, rng.choice([0, 1020, 2047]), count, 2, at % 2) for at, count in enumerate(counts))
+    first_id = rng.choice([1, -(2**46)])
+    assert repr(_kernel.segments(data, stretches, first_id)) == repr(columns.python_segments(data, stretches, first_id))
+    stored = [tuple(None if cell != cell else cell for cell in row) for row in columns.ROW.iter_unpack(data)]
     assert _kernel.pack_rows(stored) == columns.python_pack_rows(stored) and _kernel.pack_rows([]) == b""
-    ours, theirs = [0.0] * 3 * sum(counts), []
-    _kernel.fill(ours, bytes(len(rows)))
-    held = ours[::2]
-    _kernel.fill(ours, rows)
-    columns.python_fill(theirs, rows)
-    ours[::3] = map(int, ours[::3])
-    assert repr(ours) == repr(theirs) and not any(held), "a float that someone else holds must keep its value"
+
+
+def random_rows(rng):
+    steps = rng.choices([0, 7, -1, 2**53 + 1, 2**63 - 1, -(2**63)], k=rng.randrange(9))
+    return b"".join(columns.ROW.pack(step, number(rng), number(rng)) for step in steps)
+
+
+def in_memory():
+    return sqlite3.connect(":memory:")
+
+
+def check_inserts_agree(rng):
+    """SQLite stores the same from the feed as from bound parameters."""
+    cells = [None, True, -1, 2**63 - 1, -(2**63), "", "é\0🙂", b"", b"\0\xff", "x" * 999, number(rng), number(rng)]
+    width, packed, stored = rng.randrange(1, 17), random_rows(rng) * rng.choice([1, 1, 1, 200]), []
+    tuples = [tuple(rng.choices(cells, k=width)) for _ in range(rng.choice([0, 1, 5, 130]))]
+    for fed in (True, False):
+        with contextlib.closing(feed.open_with(in_memory) if fed else in_memory()) as db:
+            assert feed.is_on(db) == fed
+            db.execute(f"CREATE TABLE tuples ({', '.join(f'c{at}' for at in range(width))})")
+            db.execute("CREATE TABLE packed (a, b, c)")
+            rows.insert(db, "tuples", tuples)
+            rows.insert_packed(db, "packed", packed)
+            stored.append(repr([db.execute(f"SELECT * FROM {table}").fetchall() for table in ("tuples", "packed")]))
+    assert stored[0] == stored[1]
 
 
 def main(seconds, seed):
@@ -189,6 +212,8 @@ def main(seconds, seed):
     while time.monotonic() < deadline:
         check_decoders_agree(rng, damaged=cases % 3 > 0)
         check_columns_agree(rng)
+        if cases % 10 == 0:
+            check_inserts_agree(rng)
         payload = Encoder(rng).event()
         for _ in range(50):  # the kernel alone is far quicker than the comparison
             _kernel.scan(logs.record(damage(rng, payload)), 1, framing.Check.ALL)

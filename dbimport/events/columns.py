@@ -17,9 +17,14 @@ POINT = struct.Struct("=IIqdd")
 """The index of a key and of a record in one batch, then a ROW."""
 
 StoredRow = tuple[int, float | None, float | None]
-Extremes = tuple[float, int, int, float, float, int | None, int | None, int | None]
-"""The newest usable wall time (0 if none), min and max step, min and max value, and where the first min, max and
-NaN are."""
+Summary = tuple[int, float, int, float]
+"""Of some points: the first's step and wall time, the highest step, and the newest usable wall time or 0."""
+Stretch = tuple[int, int, int, int, int]
+"""Consecutive points of a series: its id, the first's seq, how many they are, their epoch, and 1 if orphaned."""
+Segment = tuple[float | None, ...]
+"""A row of the table _segments."""
+
+BLOCK_POINTS = 1024  # no segment spans a multiple of this in seq
 
 
 def is_usable_time(wall_time: float | None) -> bool:
@@ -38,44 +43,64 @@ def python_pack_rows(rows: Iterable[StoredRow]) -> bytes:
     )
 
 
-def python_group(chunks: tuple[tuple[bytes, bytes], ...], groups: int) -> tuple[bytes, list[int]]:
-    """Sorts points into groups, keeping their order. Returns the rows and the size of each group.
+def python_group(chunks: tuple[tuple[bytes, bytes], ...], groups: int) -> tuple[bytes, list[int], list[Summary]]:
+    """Sorts points into groups, keeping their order. Returns the rows, and each group's size and summary.
 
-    Each chunk is points, and packed indexes that give the group of each of its keys.
+    Each chunk is points, and packed indexes that give the group of each of its keys. An empty group's summary is zeros.
     """
     rows = [bytearray() for _ in range(groups)]
     for points, table in chunks:
         targets = [rows[index] for index in memoryview(table).cast("I")]
         for key, row in struct.iter_unpack(f"=I4x{ROW.size}s", points):
             targets[key] += row
-    return b"".join(rows), [len(group) // ROW.size for group in rows]
+    counts = [len(group) // ROW.size for group in rows]
+    return b"".join(rows), counts, [_summarize(memoryview(group or bytes(ROW.size))) for group in rows]
 
 
-def python_extremes(rows: Bytes) -> Extremes:
-    steps = memoryview(rows).cast("q")[::3].tolist()
-    wall_times: list[float] = list(memoryview(rows).cast("d")[1::3].tolist())
-    values: list[float] = list(memoryview(rows).cast("d")[2::3].tolist())
+def _summarize(rows: memoryview) -> Summary:
+    steps = rows.cast("q")[::3].tolist()
+    wall_times: list[float] = list(rows.cast("d")[1::3].tolist())
     newest = max(wall_times)
     if not is_usable_time(newest):
         newest = max(filter(is_usable_time, wall_times), default=0.0)
+    return steps[0], wall_times[0], max(steps), newest
+
+
+def python_segments(rows: Bytes, stretches: tuple[Stretch, ...], first_id: int) -> list[Segment]:
+    """The segments of rows that get consecutive ids, and belong to one stretch after another."""
+    segments: list[Segment] = []
+    rest = memoryview(rows)
+    for series_id, seq, count, epoch, orphaned in stretches:
+        end = seq + count
+        while seq < end:
+            size = min(end - seq, BLOCK_POINTS - seq % BLOCK_POINTS)
+            extremes = _extremes(rest[: size * ROW.size])
+            segments.append((int(first_id < 0), series_id, seq, first_id, size, epoch, orphaned, *extremes))
+            rest, seq, first_id = rest[size * ROW.size :], seq + size, first_id + size
+    return segments
+
+
+def _extremes(rows: memoryview) -> tuple[float | None, ...]:
+    """Min and max step, min and max value, and where the first min, max and NaN are."""
+    steps = rows.cast("q")[::3].tolist()
+    values: list[float] = list(rows.cast("d")[2::3].tolist())
     numbers = list(itertools.filterfalse(math.isnan, values))
     nan_at = list(map(math.isnan, values)).index(True) if len(numbers) < len(values) else None
     if not numbers:
-        return newest, min(steps), max(steps), math.nan, math.nan, None, None, nan_at
+        return min(steps), max(steps), math.nan, math.nan, None, None, nan_at
     low, high = min(numbers), max(numbers)
-    return newest, min(steps), max(steps), low, high, values.index(low), values.index(high), nan_at
+    return min(steps), max(steps), low, high, values.index(low), values.index(high), nan_at
 
 
-def python_fill(parameters: list[float], rows: Bytes) -> None:
-    """Sets the parameters of an INSERT of many rows, in a list of the right size. Its twin may give steps as floats."""
-    parameters[:] = memoryview(rows).cast("d").tolist()
-    parameters[::3] = memoryview(rows).cast("q")[::3].tolist()
+def flatten(rows: Bytes) -> list[float]:
+    """The numbers of all the rows in one list."""
+    numbers: list[float] = list(memoryview(rows).cast("d").tolist())
+    numbers[::3] = memoryview(rows).cast("q")[::3].tolist()
+    return numbers
 
 
-group: Callable[[tuple[tuple[bytes, bytes], ...], int], tuple[bytes, list[int]]] = python_group
-extremes: Callable[[Bytes], Extremes] = python_extremes
-fill: Callable[[list[float], Bytes], None] = python_fill
+group: Callable[[tuple[tuple[bytes, bytes], ...], int], tuple[bytes, list[int], list[Summary]]] = python_group
+segments: Callable[[Bytes, tuple[Stretch, ...], int], list[Segment]] = python_segments
 pack_rows: Callable[[Iterable[StoredRow]], bytes] = python_pack_rows
 if native.AVAILABLE:
-    pack_rows = native.kernel.pack_rows
-    group, extremes, fill = native.kernel.group, native.kernel.extremes, native.kernel.fill
+    group, segments, pack_rows = native.kernel.group, native.kernel.segments, native.kernel.pack_rows

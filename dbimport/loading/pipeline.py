@@ -6,39 +6,61 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from typing import Generic, TypeVar
 
+from dbimport.store import lulls
+
 QUEUE_BYTES = 24 << 20
+_BUNCHES = 16  # in a full queue
+_BUNCH_SECONDS = 0.05  # the longest that an item waits for company
 
 T = TypeVar("T")
 Job = Generator[T, None, None]
 
 
 class _Queue(Generic[T]):
-    """An item counts against the bound until it has been consumed. One that is over the bound goes in alone."""
+    """An item counts against the bound until it has been consumed. One that is over the bound goes in alone.
+
+    Small items change hands in bunches, since waking a thread costs more than loading a small run.
+    """
 
     def __init__(self, limit_bytes: int, producers: int) -> None:
         self._limit, self._producers = limit_bytes, producers
+        self._bunch_bytes = limit_bytes // _BUNCHES
         self._items: deque[tuple[T, int]] = deque()
-        self._bytes = 0
+        self._bytes = self._waiting_bytes = 0  # the first includes what the consumer has in hand
         self._changed = threading.Condition(threading.Lock())
         self.closed = False
         self.failure: BaseException | None = None
 
     def put(self, item: T, size: int) -> None:
+        def fits() -> bool:
+            return not self._bytes or self._bytes + size <= self._limit or self.closed
+
         with self._changed:
-            while self._bytes and self._bytes + size > self._limit and not self.closed:
-                self._changed.wait()
+            if not fits():
+                self._changed.notify_all()  # what is waiting cannot grow into a bunch
+                self._changed.wait_for(fits)
             self._items.append((item, size))
             self._bytes += size
-            self._changed.notify_all()
+            self._waiting_bytes += size
+            if self._waiting_bytes >= self._bunch_bytes:
+                self._changed.notify_all()
 
-    def get(self, consumed_bytes: int) -> tuple[T, int] | None:
-        """None once the producers have finished, or one has failed."""
+    def get(self, consumed_bytes: int) -> tuple[list[T], int]:
+        """The next bunch and its size. It is empty once the producers have finished, or one has failed."""
         with self._changed:
             self._bytes -= consumed_bytes
             self._changed.notify_all()
             while not self._items and self._producers and not self.closed:
-                self._changed.wait()
-            return self._items.popleft() if self._items and not self.closed else None
+                with lulls.lull():
+                    self._changed.wait(_BUNCH_SECONDS)
+            bunch: list[T] = []
+            size = 0
+            while self._items and not self.closed and size <= self._bunch_bytes:
+                item, its_size = self._items.popleft()
+                bunch.append(item)
+                size += its_size
+            self._waiting_bytes -= size
+            return bunch, size
 
     def leave(self, failure: BaseException | None) -> None:
         with self._changed:
@@ -59,9 +81,11 @@ def run(
     size_of: Callable[[T], int],
     threads: int,
     queue_bytes: int = QUEUE_BYTES,
+    in_lulls: bool = False,
 ) -> None:
     """Consumes all that the jobs yield, each job's items in order. With no threads, the caller runs them.
 
+    With `in_lulls`, a job starts only while the consumer can do without the GIL.
     A failure on either side stops the other, and is raised here once every thread has been joined.
     """
     if not threads:
@@ -73,19 +97,24 @@ def run(
 
     waiting, count = deque(jobs), min(threads, len(jobs))
     queue = _Queue[T](queue_bytes, count)
+    lull = threading.Event()
+    arguments = (waiting, queue, size_of, lull.wait if in_lulls else bool)
     producers = [
-        threading.Thread(target=_produce, args=(waiting, queue, size_of), name=f"dbimport-loader-{number}", daemon=True)
+        threading.Thread(target=_produce, args=arguments, name=f"dbimport-loader-{number}", daemon=True)
         for number in range(count)
     ]
     try:
         for producer in producers:
             producer.start()
-        size = 0
-        while taken := queue.get(size):
-            item, size = taken
-            consume(item)
+        with lulls.announced_to(lull):
+            bunch, size = queue.get(0)
+            while bunch:
+                for item in bunch:
+                    consume(item)
+                bunch, size = queue.get(size)
     finally:
         queue.close()
+        lull.set()  # for those that wait for a turn
         for producer in producers:
             if producer.ident is not None:
                 producer.join()
@@ -93,10 +122,13 @@ def run(
         raise queue.failure
 
 
-def _produce(waiting: deque[Job[T]], queue: _Queue[T], size_of: Callable[[T], int]) -> None:
+def _produce(
+    waiting: deque[Job[T]], queue: _Queue[T], size_of: Callable[[T], int], wait_for_turn: Callable[[], object]
+) -> None:
     failure = None
     try:
         while not queue.closed:
+            wait_for_turn()
             try:
                 job = waiting.popleft()
             except IndexError:

@@ -7,7 +7,6 @@ the op drops or gets wrong. docs/import-op.md lists those.
 import dataclasses
 import math
 import os
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +30,8 @@ class ImportOpEventSink(EventSink):
     needs_origins = True
 
     def __init__(self, writer: SqliteWriter, database: str, pools: Pools) -> None:
+        import tempfile  # every import loads this module, and few use it
+
         super().__init__(writer)
         self._pools = pools
         self._folder = None if database else tempfile.TemporaryDirectory(prefix="dbimport-")

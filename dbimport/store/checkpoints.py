@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 
-from dbimport.store import connection
+from dbimport.store import connection, lulls
 
 _COMMITS_PER_WAL = 8  # at their largest they fit in connection.WAL_LIMIT_BYTES
 _READER_PATIENCE_SECONDS = 0.2
@@ -32,7 +32,8 @@ class Checkpointer:
     def wait(self) -> None:
         """Call just before COMMIT. A checkpoint that a commit overtakes leaves its waiting for the disk to the next."""
         if self._thread is not None:
-            self._thread.join()
+            with lulls.lull():
+                self._thread.join()
             self._thread = None
 
     def after_commit(self) -> None:

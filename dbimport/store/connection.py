@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from dbimport.errors import DatabaseRefusedError, DbImportError
-from dbimport.store import journal
+from dbimport.store import feed, journal, lulls
 from dbimport.store.journal import Journal
 
 APPLICATION_ID = int.from_bytes(b"dbim", "big")
@@ -48,10 +48,13 @@ def connect(path: Path, mode: str = "rwc", busy_seconds: float = BUSY_SECONDS) -
         )
     if mode != "rwc" and not os.path.exists(name):
         raise DatabaseRefusedError(f"There is no database at {name}. Create it with: dbimport reload LOGDIR")
+
+    def provider() -> sqlite3.Connection:
+        address = uri(name, f"mode={mode}")
+        return sqlite3.connect(address, uri=True, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
+
     try:
-        return sqlite3.connect(
-            uri(name, f"mode={mode}"), uri=True, timeout=busy_seconds, isolation_level=None, check_same_thread=False
-        )
+        return feed.open_with(provider) if mode == "rwc" else provider()  # the others write little or nothing
     except sqlite3.OperationalError as error:
         raise DatabaseRefusedError(f"Cannot open {name}: {error}. Check its directory and permissions.") from error
 
@@ -172,7 +175,7 @@ def borrow(provider: Provider) -> Iterator[sqlite3.Connection]:
 
     A provider that hands out one connection again and again keeps it, open and set as it was.
     """
-    connection = provider()
+    connection = feed.open_with(provider)
     second = provider()
     shared = second is connection
     if not shared:
@@ -224,7 +227,8 @@ def transaction(connection: sqlite3.Connection, exclusive: bool = False) -> Iter
         _while_busy(connection, lambda: connection.execute("BEGIN EXCLUSIVE" if exclusive else "BEGIN IMMEDIATE"))
         yield
         connection.execute("UPDATE _state SET revision = ?", (revision_after(revision(connection)),))
-        connection.execute("COMMIT")
+        with lulls.lull():
+            connection.execute("COMMIT")
     finally:
         if connection.in_transaction:
             connection.execute("ROLLBACK")

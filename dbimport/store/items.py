@@ -4,7 +4,6 @@ import itertools
 import sqlite3
 from collections.abc import Callable
 
-from dbimport.events.columns import is_usable_time
 from dbimport.events.model import Item, Padded
 from dbimport.store import rows
 from dbimport.store.series import Series
@@ -44,10 +43,6 @@ class ItemWriter:
         for hparam in hparams:
             self._hparams.append((item_id, *hparam))
         series.points += 1
-        if step > series.max_step:
-            series.max_step = step
-        if wall_time > series.newest_wall_time and is_usable_time(wall_time):
-            series.newest_wall_time = wall_time
         self._buffered_bytes += len(data or "")
         if self._buffered_bytes > _BUFFER_BYTES:
             self.flush()

@@ -87,8 +87,8 @@ def _copy(target: sqlite3.Connection) -> None:
     )
     for shift, condition in (("loose", "id < 0"), ("packed", "id > 0")):
         target.execute(
-            "INSERT OR FAIL INTO main._points "
-            f"SELECT id + ?, step, wall_time, value FROM other._points WHERE {condition}",
+            "INSERT OR FAIL INTO main._points (step, wall_time, value, id) "
+            f"SELECT step, wall_time, value, id + ? FROM other._points WHERE {condition}",
             (shifts[shift],),
         )
     for (source_id,) in target.execute(

@@ -1,12 +1,21 @@
-"""Inserts many rows a statement, which is about twice as fast as one each."""
+"""Inserts rows in bulk: through the feed, or else many to a statement, which is twice as fast as one each."""
 
+import contextlib
 import functools
 import itertools
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 
+from dbimport.events import columns, native
+from dbimport.events.framing import Bytes
+from dbimport.store import feed, lulls
+
 _ROWS_PER_INSERT = 128
+_PACKED_ROWS_PER_INSERT = 1024
+_LULL_ROWS = 2048  # fewer are in before a loader could use the time
+
+Row = tuple[object, ...]
 
 AMONG = "IN (SELECT value FROM json_each(?))"
 """A condition that takes any number of ids or names as the one parameter that among() makes."""
@@ -16,22 +25,57 @@ def among(values: Iterable[int | str]) -> str:
     return json.dumps(list(values))
 
 
+def _into(target: str, replace: bool = False) -> str:
+    # OR FAIL spares SQLite a statement journal; any failure rolls back the whole transaction anyway.
+    return f"INSERT OR {'REPLACE' if replace else 'FAIL'} INTO {target}"
+
+
 @functools.cache
 def insert_statement(target: str, columns: int, rows: int, replace: bool = False) -> str:
-    # OR FAIL spares SQLite a statement journal; any failure rolls back the whole transaction anyway.
-    return f"INSERT OR {'REPLACE' if replace else 'FAIL'} INTO {target} VALUES " + ",".join(
-        [f"({','.join('?' * columns)})"] * rows
-    )
+    return f"{_into(target, replace)} VALUES " + ",".join([f"({','.join('?' * columns)})"] * rows)
 
 
-def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]], replace: bool = False) -> None:
+@functools.cache
+def _feed_statement(target: str, columns: int, replace: bool = False) -> str:
+    return f"{_into(target, replace)} SELECT {', '.join(f'c{at}' for at in range(columns))} FROM {feed.TABLE}"
+
+
+def _take_feed(connection: sqlite3.Connection, statement: str, rows: int) -> None:
+    with lulls.lull() if rows >= _LULL_ROWS else contextlib.nullcontext():
+        connection.execute(statement)
+
+
+def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row], replace: bool = False) -> None:
     if not rows:
         return
-    columns, whole = len(rows[0]), len(rows) - len(rows) % _ROWS_PER_INSERT
+    width = len(rows[0])
+    if feed.is_on(connection):
+        statement = _feed_statement(table, width, replace)
+        native.kernel.feed_tuples(tuple(rows), width, lambda: _take_feed(connection, statement, len(rows)))
+        return
+    whole = len(rows) - len(rows) % _ROWS_PER_INSERT
     for start in range(0, whole, _ROWS_PER_INSERT):
         values = tuple(itertools.chain.from_iterable(rows[start : start + _ROWS_PER_INSERT]))
-        connection.execute(insert_statement(table, columns, _ROWS_PER_INSERT, replace), values)
-    connection.executemany(insert_statement(table, columns, 1, replace), rows[whole:])
+        connection.execute(insert_statement(table, width, _ROWS_PER_INSERT, replace), values)
+    connection.executemany(insert_statement(table, width, 1, replace), rows[whole:])
+
+
+def insert_packed(connection: sqlite3.Connection, target: str, rows: Bytes) -> None:
+    """Inserts columns.ROWs. `target` names a table and three of its columns."""
+    if not rows:
+        return
+    if feed.is_on(connection):
+        native.kernel.feed_packed(
+            rows, lambda: _take_feed(connection, _feed_statement(target, 3), len(rows) // columns.ROW.size)
+        )
+        return
+    data, step = memoryview(rows), _PACKED_ROWS_PER_INSERT * columns.ROW.size
+    whole = len(data) - len(data) % step
+    for start in range(0, whole, step):
+        connection.execute(
+            insert_statement(target, 3, _PACKED_ROWS_PER_INSERT), columns.flatten(data[start : start + step])
+        )
+    insert(connection, target, list(columns.ROW.iter_unpack(data[whole:])))
 
 
 def next_id(connection: sqlite3.Connection, table: str) -> int:

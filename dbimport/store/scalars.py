@@ -8,18 +8,16 @@ packed once a series has enough of them. That way deletions never leave holes am
 import itertools
 import operator
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from dbimport.events import columns
-from dbimport.events.columns import ROW
-from dbimport.events.framing import Bytes
+from dbimport.events.columns import ROW, Segment, Stretch
 from dbimport.store import rows
 from dbimport.store.series import Series
 
-BLOCK_POINTS = 1024
 OF_SERIES = "loose IN (0, 1) AND series_id = ?"  # finds a series' segments by their key
 _FIRST_LOOSE_ID = -(2**46)  # small enough for exact arithmetic in a double
-_INSERT_SIZES = (1024, 32, 1)
 _SMALL_POLL_POINTS = 16  # from here on, a segment of their own costs less than moving them later
 
 
@@ -28,39 +26,61 @@ def _packing_threshold(series: Series) -> int:
     return 24 + series.series_id % 32
 
 
+@dataclass(slots=True)
+class _Pending:
+    """Points that will get consecutive ids."""
+
+    first_id: int
+    stretches: list[Stretch] = field(default_factory=list)
+    data: list[bytes] = field(default_factory=list)
+
+    def take(self) -> tuple[bytes, list[Segment]]:
+        data = b"".join(self.data)
+        segments = columns.segments(data, tuple(self.stretches), self.first_id)
+        self.first_id, self.stretches, self.data = self.first_id + len(data) // ROW.size, [], []
+        return data, segments
+
+
 class ScalarWriter:
-    """Writes within one transaction. Nothing is certain to be in the tables before flush()."""
+    """Writes within one transaction. Nothing is in the tables before flush()."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._next_id = rows.next_id(connection, "_points")
         (last_loose,) = connection.execute("SELECT max(id) FROM _points WHERE id < 0").fetchone()
-        self._next_loose_id: int = _FIRST_LOOSE_ID if last_loose is None else last_loose + 1
-        self._rows = bytearray()
-        self._parameters = {size: [0.0] * 3 * size for size in _INSERT_SIZES}
-        self._loose_rows: list[tuple[float, ...]] = []
+        self._packed = _Pending(rows.next_id(connection, "_points"))
+        self._loose = _Pending(_FIRST_LOOSE_ID if last_loose is None else last_loose + 1)
         self._loosened: set[int] = set()
-        self._segments: list[tuple[object, ...]] = []
 
-    def append(self, series: Series, epoch: int, data: Bytes) -> None:
-        count = len(data) // ROW.size
-        if series.points and count < _SMALL_POLL_POINTS and series.loose + count < _packing_threshold(series):
-            self._describe(series, series.points, self._next_loose_id, epoch, False, data)
-            self._loose_rows += [(at, *row) for at, row in enumerate(ROW.iter_unpack(data), self._next_loose_id)]
-            self._next_loose_id += count
-            self._loosened.add(series.series_id)
-            series.loose += count
-        elif series.loose:
-            self._pack(series, epoch, data)
-        else:
-            self._append_packed(series, series.points, epoch, False, data)
-        series.points += count
+    def append(self, epoch: int, data: bytes, groups: Iterable[tuple[Series, int]]) -> None:
+        """`data` holds the rows of one series after another. `groups` says whose, and how many each."""
+        start = end = 0  # the rows between them go to the end of the table, in one piece
+        for series, count in groups:
+            stays_loose = (
+                series.points and count < _SMALL_POLL_POINTS and series.loose + count < _packing_threshold(series)
+            )
+            if stays_loose or series.loose:
+                self._packed.data.append(data[start:end])
+                start = end + count * ROW.size
+                (self._loosen if stays_loose else self._pack)(series, epoch, data[end:start])
+            else:
+                self._packed.stretches.append((series.series_id, series.points, count, epoch, 0))
+            series.points += count
+            end += count * ROW.size
+        self._packed.data.append(data[start:])
 
     def flush(self) -> None:
-        self._insert_rows(_INSERT_SIZES)
-        rows.insert(self._connection, "_points", self._loose_rows)
-        rows.insert(self._connection, "_segments", self._segments)
-        self._loose_rows, self._loosened, self._segments = [], set(), []
+        data, segments = self._packed.take()
+        rows.insert_packed(self._connection, "_points (step, wall_time, value)", data)
+        rows.insert(self._connection, "_segments", segments)
+        ids = itertools.count(self._loose.first_id)
+        data, segments = self._loose.take()
+        rows.insert(
+            self._connection,
+            "_points (step, wall_time, value, id)",
+            [(*row, next(ids)) for row in ROW.iter_unpack(data)],
+        )
+        rows.insert(self._connection, "_segments", segments)
+        self._loosened.clear()
 
     def mark_orphans(self, series: Series, limit_of: Callable[[int], int | None]) -> int:
         """Orphans the points at or above their epoch's limit, restores the others, and returns how many orphans."""
@@ -81,7 +101,6 @@ class ScalarWriter:
                     f"UPDATE _segments SET orphaned = ? WHERE {OF_SERIES} AND first_seq = ?",
                     (orphaned, series.series_id, seq),
                 )
-        self.flush()
         return orphans
 
     def _split(self, series: Series, seq: int, first_id: int, count: int, epoch: int, limit: int) -> int:
@@ -89,16 +108,22 @@ class ScalarWriter:
         points = self._connection.execute(
             "SELECT step, wall_time, value FROM _points WHERE id >= ? AND id < ? ORDER BY id",
             (first_id, first_id + count),
-        )
-        orphans = done = 0
+        ).fetchall()
+        stretches: list[Stretch] = []
         for orphaned, group in itertools.groupby(points, key=lambda point: point[0] >= limit):
-            stretch = list(group)
-            self._describe(series, seq + done, first_id + done, epoch, orphaned, columns.pack_rows(stretch))
-            done += len(stretch)
-            orphans += len(stretch) * orphaned
-        return orphans
+            stretches.append((series.series_id, seq, len(list(group)), epoch, int(orphaned)))
+            seq += stretches[-1][2]
+        segments = columns.segments(columns.pack_rows(points), tuple(stretches), first_id)
+        rows.insert(self._connection, "_segments", segments)
+        return sum(size * orphaned for _, _, size, _, orphaned in stretches)
 
-    def _pack(self, series: Series, epoch: int, data: Bytes) -> None:
+    def _loosen(self, series: Series, epoch: int, data: bytes) -> None:
+        self._loose.stretches.append((series.series_id, series.points, len(data) // ROW.size, epoch, 0))
+        self._loose.data.append(data)
+        self._loosened.add(series.series_id)
+        series.loose += len(data) // ROW.size
+
+    def _pack(self, series: Series, epoch: int, data: bytes) -> None:
         """Moves a series' loose points to the end of the table, together with its new ones."""
         if series.series_id in self._loosened:
             self.flush()
@@ -115,41 +140,10 @@ class ScalarWriter:
             (state, columns.pack_rows(point[3:] for point in points))
             for state, points in itertools.groupby(loose, key=operator.itemgetter(0, 1))
         ]
-        if stretches[-1][0] == (epoch, False):
+        if stretches[-1][0] == (epoch, 0):
             data = stretches.pop()[1] + data
-        for (its_epoch, orphaned), stretch in [*stretches, ((epoch, False), data)]:
-            self._append_packed(series, seq, its_epoch, orphaned, stretch)
+        for (its_epoch, orphaned), stretch in [*stretches, ((epoch, 0), data)]:
+            self._packed.stretches.append((series.series_id, seq, len(stretch) // ROW.size, its_epoch, orphaned))
+            self._packed.data.append(stretch)
             seq += len(stretch) // ROW.size
         series.loose = 0
-
-    def _append_packed(self, series: Series, seq: int, epoch: int, orphaned: bool, data: Bytes) -> None:
-        self._describe(series, seq, self._next_id, epoch, orphaned, data)
-        self._next_id += len(data) // ROW.size
-        self._rows += data
-        if len(self._rows) >= _INSERT_SIZES[0] * ROW.size:
-            self._insert_rows(_INSERT_SIZES[:1])
-
-    def _describe(self, series: Series, seq: int, first_id: int, epoch: int, orphaned: bool, data: Bytes) -> None:
-        """Adds the segments for rows with consecutive ids."""
-        start = 0
-        while start < len(data):
-            block = data[start : start + (BLOCK_POINTS - seq % BLOCK_POINTS) * ROW.size]
-            count, extremes = len(block) // ROW.size, columns.extremes(block)
-            self._segments.append(
-                (int(first_id < 0), series.series_id, seq, first_id, count, epoch, int(orphaned), *extremes[1:])
-            )
-            if extremes[0] > series.newest_wall_time:
-                series.newest_wall_time = extremes[0]
-            if extremes[2] > series.max_step:
-                series.max_step = extremes[2]
-            start, seq, first_id = start + len(block), seq + count, first_id + count
-
-    def _insert_rows(self, sizes: tuple[int, ...]) -> None:
-        data, start = memoryview(self._rows), 0
-        for size in sizes:
-            statement, step = rows.insert_statement("_points (step, wall_time, value)", 3, size), size * ROW.size
-            while start + step <= len(data):
-                columns.fill(self._parameters[size], data[start : start + step])
-                self._connection.execute(statement, self._parameters[size])
-                start += step
-        self._rows = bytearray(data[start:])

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dbimport.events.columns import Summary
 from dbimport.events.model import Tag
 from dbimport.store import rows
 
@@ -20,7 +21,7 @@ class Series:
     first_step: int
     first_wall_time: float | None
     max_step: int
-    newest_wall_time: float = 0.0
+    newest_wall_time: float
     points: int = 0
     orphans: int = 0
     loose: int = 0
@@ -89,13 +90,22 @@ class RunSeries:
                 )
             self._ids[tag] = tag_id
 
-    def to_append(self, tag: Tag, file_id: int, step: int, wall_time: float) -> Series:
-        """The series that is about to get points, of which the first has this step and wall time."""
-        if tag not in self._ids:
-            self.add_tags([tag])
-        key = (self._ids[tag], file_id)
-        series = self.series.get(key)
-        if series is None:
-            series = self.series[key] = Series(next(self.table.series_ids), *key, step, wall_time, step)
-        self.table.changed[series.series_id] = series
-        return series
+    def to_append(self, file_id: int, coming: Iterable[tuple[Tag, Summary]]) -> list[Series]:
+        """The series that are about to get points, with all noted of those points but their number."""
+        found, changed = [], self.table.changed
+        for tag, (step, wall_time, max_step, newest) in coming:
+            if tag not in self._ids:
+                self.add_tags([tag])
+            key = tag_id, _ = self._ids[tag], file_id
+            series = self.series.get(key)
+            if series is None:
+                series = Series(next(self.table.series_ids), tag_id, file_id, step, wall_time, max_step, newest)
+                self.series[key] = series
+            else:
+                series.max_step, series.newest_wall_time = (
+                    max(series.max_step, max_step),
+                    max(series.newest_wall_time, newest),
+                )
+            changed[series.series_id] = series
+            found.append(series)
+        return found

@@ -1,6 +1,5 @@
 """A directory of shards: ordinary databases, each with the runs that a stable hash gives it."""
 
-import hashlib
 import os
 import re
 from typing import NamedTuple
@@ -20,6 +19,8 @@ class Shard(NamedTuple):
 
     def holds(self, directory: str) -> bool:
         """Part of the format: another hash would import every run of an existing directory again."""
+        import hashlib  # which loads OpenSSL
+
         return int.from_bytes(hashlib.sha256(directory.encode()).digest()[:8], "big") % self.total == self.number
 
     def path_in(self, folder: str | os.PathLike[str]) -> str:

@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from dbimport.events import columns
-from dbimport.events.columns import POINT, ROW
+from dbimport.events.columns import POINT, is_usable_time
 from dbimport.events.model import Item, Problem, Tag
 from dbimport.store import catalog, deletion, files, restarts, rows
 from dbimport.store.checkpoints import Checkpointer
@@ -148,8 +148,7 @@ def _write_points(connection: sqlite3.Connection, changes: _Changes) -> None:
         series.add_tags(its.tags)
         for (file_id, epoch), points in its.epochs.items():
             _write_scalars(scalars, series, file_id, epoch, points)
-            for item in points.items:
-                items.append(series.to_append(item.tag, file_id, item.step, item.wall_time), epoch, item)
+            _write_items(items, series, file_id, epoch, points.items)
     scalars.flush()
     items.flush()
     restarts.apply(table, changes.restarted_files, scalars, items)
@@ -157,12 +156,14 @@ def _write_points(connection: sqlite3.Connection, changes: _Changes) -> None:
 
 
 def _write_scalars(scalars: ScalarWriter, series: RunSeries, file_id: int, epoch: int, points: _Epoch) -> None:
-    grouped, counts = columns.group(tuple(points.chunks), len(points.groups))
+    grouped, counts, summaries = columns.group(tuple(points.chunks), len(points.groups))
     points.chunks.clear()
-    data, start = memoryview(grouped), 0
-    for tag, count in zip(points.groups, counts, strict=True):
-        if count:
-            step, wall_time, _ = ROW.unpack_from(data, start)
-            end = start + count * ROW.size
-            scalars.append(series.to_append(tag, file_id, step, wall_time), epoch, data[start:end])
-            start = end
+    # A tag has a group and no point if its kind is skipped, or is not a scalar's.
+    coming = itertools.compress(zip(points.groups, summaries, strict=True), counts)
+    scalars.append(epoch, grouped, zip(series.to_append(file_id, coming), filter(None, counts), strict=True))
+
+
+def _write_items(writer: ItemWriter, series: RunSeries, file_id: int, epoch: int, items: list[Item]) -> None:
+    coming = [(tag, (step, time, step, time if is_usable_time(time) else 0.0)) for _, tag, step, time, _ in items]
+    for its_series, item in zip(series.to_append(file_id, coming), items, strict=True):
+        writer.append(its_series, epoch, item)

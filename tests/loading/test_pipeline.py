@@ -8,7 +8,7 @@ from dbimport.cycle import Tuning
 from dbimport.events import native
 from dbimport.importer import Settings, import_once
 from dbimport.loading import pipeline, sources
-from dbimport.store import writer
+from dbimport.store import lulls, writer
 from tests import logs
 
 
@@ -16,7 +16,8 @@ def endless():
     yield from itertools.count()
 
 
-def test_the_queue_is_bounded_in_bytes_and_keeps_each_jobs_order():
+@pytest.mark.parametrize("in_lulls", [False, True])
+def test_the_queue_is_bounded_in_bytes_and_keeps_each_jobs_order(in_lulls):
     made, consumed = [], []
 
     def job(name):
@@ -28,12 +29,44 @@ def test_the_queue_is_bounded_in_bytes_and_keeps_each_jobs_order():
         assert len(made) - len(consumed) <= 5 + 3  # the queue, and one in each producer's hand
         consumed.append(item)
 
-    pipeline.run([job(name) for name in "abcd"], consume, lambda _: 10, threads=3, queue_bytes=50)
+    pipeline.run([job(name) for name in "abcd"], consume, lambda _: 10, threads=3, queue_bytes=50, in_lulls=in_lulls)
     assert sorted(consumed, key=lambda item: item[0]) == list(itertools.product("abcd", range(200)))
 
 
+def test_a_small_item_is_consumed_while_its_producer_is_stuck():
+    consumed = threading.Event()
+
+    def job():
+        yield 0
+        assert consumed.wait(60)
+
+    pipeline.run([job()], lambda _: consumed.set(), lambda _: 1, threads=1)
+
+
+def test_a_job_waits_for_a_lull_and_starts_in_it():
+    consuming, second_began = threading.Event(), threading.Event()
+
+    def first():
+        yield "first"
+        assert consuming.wait(60)
+
+    def second():
+        second_began.set()
+        yield "second"
+
+    def consume(item):
+        if item == "first":
+            consuming.set()
+            assert not second_began.wait(0.1)
+            with lulls.lull():
+                assert second_began.wait(60)
+
+    pipeline.run([first(), second()], consume, lambda _: 1, threads=1, in_lulls=True)
+
+
+@pytest.mark.parametrize("in_lulls", [False, True])
 @pytest.mark.parametrize("side", ["producer", "consumer"])
-def test_a_failure_stops_the_other_side_and_joins_every_thread(side):
+def test_a_failure_stops_the_other_side_and_joins_every_thread(side, in_lulls):
     def failing():
         yield 0
         raise KeyError(side)
@@ -44,7 +77,9 @@ def test_a_failure_stops_the_other_side_and_joins_every_thread(side):
 
     before = set(threading.enumerate())
     with pytest.raises(KeyError, match=side):
-        pipeline.run([endless(), failing() if side == "producer" else endless()], consume, lambda _: 10, 2, 30)
+        pipeline.run(
+            [endless(), failing() if side == "producer" else endless()], consume, lambda _: 10, 2, 30, in_lulls
+        )
     assert set(threading.enumerate()) <= before
 
 

@@ -16,9 +16,16 @@ typedef struct {
     Row row;
 } Point;
 
+enum { BLOCK_POINTS = 1024 };
+
+typedef struct {
+    int64_t max_step;
+    double newest_wall_time;
+} Reach;
+
 typedef struct {
     int64_t min_step, max_step;
-    double newest_wall_time, min_value, max_value;
+    double min_value, max_value;
     int64_t min_at, max_at, nan_at; /* -1: there is none */
 } Extremes;
 
@@ -28,13 +35,22 @@ static inline Row load_row(const uint8_t *rows, size_t index) {
     return row;
 }
 
+static Reach find_reach(const uint8_t *rows, size_t count) {
+    Reach found = {INT64_MIN, 0};
+    for (size_t i = 0; i < count; i++) {
+        Row row = load_row(rows, i);
+        if (row.step > found.max_step) found.max_step = row.step;
+        if (row.wall_time > found.newest_wall_time && row.wall_time < INFINITY) found.newest_wall_time = row.wall_time;
+    }
+    return found;
+}
+
 static Extremes find_extremes(const uint8_t *rows, size_t count) {
-    Extremes found = {INT64_MAX, INT64_MIN, 0, NAN, NAN, -1, -1, -1};
+    Extremes found = {INT64_MAX, INT64_MIN, NAN, NAN, -1, -1, -1};
     for (size_t i = 0; i < count; i++) {
         Row row = load_row(rows, i);
         if (row.step < found.min_step) found.min_step = row.step;
         if (row.step > found.max_step) found.max_step = row.step;
-        if (row.wall_time > found.newest_wall_time && row.wall_time < INFINITY) found.newest_wall_time = row.wall_time;
         if (isnan(row.value)) {
             if (found.nan_at < 0) found.nan_at = (int64_t)i;
             continue;

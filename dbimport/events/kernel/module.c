@@ -2,12 +2,11 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "feed.h"
 #include "scan.h"
 
 /* Below this, handing over the GIL and waiting to get it back costs more than the work. */
 #define RELEASE_GIL_BYTES (64 << 10)
-/* Up to here a step is exact as a double, and an INTEGER column turns it back. */
-#define MAX_FLOAT_STEP (INT64_C(1) << 50)
 
 static PyThreadState *release_gil_for(Py_ssize_t bytes) { return bytes < RELEASE_GIL_BYTES ? NULL : PyEval_SaveThread(); }
 
@@ -110,8 +109,29 @@ static bool distribute(PyObject *chunks, size_t *cursors, size_t groups, char *r
     return true;
 }
 
+/* Takes the references. Py_BuildValue would spend as long on its format as on the objects. */
+static PyObject *tuple_of(PyObject **items, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!items[i]) Py_CLEAR(tuple);
+        if (tuple) PyTuple_SET_ITEM(tuple, i, items[i]);
+        else Py_XDECREF(items[i]);
+    }
+    return tuple;
+}
+#define TUPLE(...) tuple_of((PyObject *[]){__VA_ARGS__}, sizeof((PyObject *[]){__VA_ARGS__}) / sizeof(PyObject *))
+#define INT PyLong_FromLongLong
+#define FLOAT PyFloat_FromDouble
+
+static PyObject *summary_object(const uint8_t *rows, size_t count) {
+    if (!count) return TUPLE(INT(0), FLOAT(0), INT(0), FLOAT(0));
+    Row first = load_row(rows, 0);
+    Reach reach = find_reach(rows, count);
+    return TUPLE(INT(first.step), FLOAT(first.wall_time), INT(reach.max_step), FLOAT(reach.newest_wall_time));
+}
+
 static PyObject *kernel_group(PyObject *module, PyObject *args) {
-    PyObject *chunks, *rows = NULL, *counts = NULL, *result = NULL;
+    PyObject *chunks, *rows = NULL, *counts = NULL, *summaries = NULL, *result = NULL;
     Py_ssize_t groups;
     if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &chunks, &groups)) return NULL;
     if (!(counts = PyList_New(groups))) return NULL;
@@ -120,66 +140,114 @@ static PyObject *kernel_group(PyObject *module, PyObject *args) {
     if (!cursors || !distribute(chunks, cursors, (size_t)groups, NULL)) goto done;
     for (Py_ssize_t group = 0; group < groups; group++) {
         size_t count = cursors[group];
-        PyObject *number = PyLong_FromSize_t(count);
-        if (!number) goto done;
-        PyList_SET_ITEM(counts, group, number);
         cursors[group] = total;
         total += count;
     }
-    rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(total * sizeof(Row)));
-    if (rows && distribute(chunks, cursors, (size_t)groups, PyBytes_AS_STRING(rows)))
-        result = PyTuple_Pack(2, rows, counts);
+    if (!(rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(total * sizeof(Row))))) goto done;
+    if (!distribute(chunks, cursors, (size_t)groups, PyBytes_AS_STRING(rows))) goto done;
+    if (!(summaries = PyList_New(groups))) goto done;
+    for (Py_ssize_t group = 0; group < groups; group++) { /* each cursor is now at its group's end */
+        size_t start = group ? cursors[group - 1] : 0, count = cursors[group] - start;
+        PyList_SET_ITEM(counts, group, PyLong_FromSize_t(count));
+        PyList_SET_ITEM(summaries, group, summary_object((uint8_t *)PyBytes_AS_STRING(rows) + start * sizeof(Row), count));
+        if (!PyList_GET_ITEM(counts, group) || !PyList_GET_ITEM(summaries, group)) goto done;
+    }
+    result = PyTuple_Pack(3, rows, counts, summaries);
 done:
     free(cursors);
     Py_XDECREF(rows);
+    Py_XDECREF(summaries);
     Py_DECREF(counts);
     return result;
 }
 
-static PyObject *position_object(int64_t at) { return at < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(at); }
+static PyObject *position_object(int64_t at) { return at < 0 ? Py_NewRef(Py_None) : INT(at); }
 
-static PyObject *kernel_extremes(PyObject *module, PyObject *argument) {
-    Py_buffer rows;
-    if (PyObject_GetBuffer(argument, &rows, PyBUF_SIMPLE) < 0) return NULL;
-    Extremes e = find_extremes(rows.buf, (size_t)rows.len / sizeof(Row));
-    PyBuffer_Release(&rows);
-    return Py_BuildValue("dLLddNNN", e.newest_wall_time, (long long)e.min_step, (long long)e.max_step, e.min_value,
-                         e.max_value, position_object(e.min_at), position_object(e.max_at), position_object(e.nan_at));
-}
-
-/* Making and freeing three objects a point would be a sixth of the writer's time. So a float that only the list
- * refers to gets the new value, as CPython's own arithmetic does it. */
-static inline bool set_float(PyObject *list, Py_ssize_t at, double value) {
-    PyObject *old = PyList_GET_ITEM(list, at);
-#if !defined(PYPY_VERSION) && !defined(Py_GIL_DISABLED)
-    if (PyFloat_CheckExact(old) && Py_REFCNT(old) == 1) return ((PyFloatObject *)old)->ob_fval = value, true;
-#endif
-    PyObject *new = PyFloat_FromDouble(value);
-    return new && PyList_SetItem(list, at, new) == 0;
-}
-
-static inline bool set_step(PyObject *list, Py_ssize_t at, int64_t step) {
-    if (-MAX_FLOAT_STEP <= step && step <= MAX_FLOAT_STEP) return set_float(list, at, (double)step);
-    PyObject *new = PyLong_FromLongLong(step);
-    return new && PyList_SetItem(list, at, new) == 0;
-}
-
-static PyObject *kernel_fill(PyObject *module, PyObject *args) {
-    PyObject *list;
-    Py_buffer rows;
-    if (!PyArg_ParseTuple(args, "O!y*", &PyList_Type, &list, &rows)) return NULL;
-    Py_ssize_t count = rows.len / (Py_ssize_t)sizeof(Row);
-    bool ok = PyList_GET_SIZE(list) == 3 * count;
-    for (Py_ssize_t i = 0; ok && i < 3 * count; i++) /* freeing anything else could run code that resizes the list */
-        ok = PyFloat_CheckExact(PyList_GET_ITEM(list, i)) || PyLong_CheckExact(PyList_GET_ITEM(list, i));
-    if (!ok) PyErr_SetString(PyExc_ValueError, "the list must hold three numbers for each row");
-    for (Py_ssize_t i = 0; ok && i < count; i++) {
-        Row row = load_row(rows.buf, (size_t)i);
-        ok = set_step(list, 3 * i, row.step) && set_float(list, 3 * i + 1, row.wall_time) &&
-             set_float(list, 3 * i + 2, row.value);
+/* Adds one stretch's segments, and moves `rows` and `id` past it. */
+static bool add_segments(PyObject *segments, PyObject *stretch, Span *rows, long long *id) {
+    PyObject *series, *epoch, *orphaned;
+    long long seq, left;
+    if (!PyArg_ParseTuple(stretch, "OLLOO", &series, &seq, &left, &epoch, &orphaned)) return false;
+    if (left < 0 || (uint64_t)left > span_size(*rows) / sizeof(Row) || seq < 0 || Py_MAX(seq, *id) > LLONG_MAX - left)
+        return PyErr_Format(PyExc_ValueError, "a stretch is out of range"), false;
+    while (left) {
+        long long count = Py_MIN(left, BLOCK_POINTS - seq % BLOCK_POINTS);
+        Extremes e = find_extremes(rows->at, (size_t)count);
+        PyObject *segment = TUPLE(
+            INT(*id < 0), Py_NewRef(series), INT(seq), INT(*id), INT(count), Py_NewRef(epoch), Py_NewRef(orphaned),
+            INT(e.min_step), INT(e.max_step), FLOAT(e.min_value), FLOAT(e.max_value),
+            position_object(e.min_at), position_object(e.max_at), position_object(e.nan_at));
+        bool ok = segment && PyList_Append(segments, segment) == 0;
+        Py_XDECREF(segment);
+        if (!ok) return false;
+        rows->at += (size_t)count * sizeof(Row), *id += count, seq += count, left -= count;
     }
+    return true;
+}
+
+static PyObject *kernel_segments(PyObject *module, PyObject *args) {
+    Py_buffer data;
+    PyObject *stretches;
+    long long id;
+    if (!PyArg_ParseTuple(args, "y*O!L", &data, &PyTuple_Type, &stretches, &id)) return NULL;
+    Span rows = {data.buf, (uint8_t *)data.buf + data.len};
+    PyObject *segments = PyList_New(0);
+    for (Py_ssize_t i = 0; segments && i < PyTuple_GET_SIZE(stretches); i++)
+        if (!add_segments(segments, PyTuple_GET_ITEM(stretches, i), &rows, &id)) Py_CLEAR(segments);
+    PyBuffer_Release(&data);
+    return segments;
+}
+
+static bool read_cell(PyObject *value, Cell *cell) {
+    Py_ssize_t size = 0;
+    if (PyLong_Check(value)) {
+        *cell = (Cell){INTEGER_CELL, .integer = PyLong_AsLongLong(value)};
+        return cell->integer != -1 || !PyErr_Occurred();
+    }
+    if (value == Py_None) *cell = (Cell){NULL_CELL};
+    else if (PyFloat_Check(value)) *cell = (Cell){REAL_CELL, .real = PyFloat_AS_DOUBLE(value)};
+    else if (PyBytes_Check(value)) *cell = (Cell){BLOB_CELL, .bytes = PyBytes_AS_STRING(value)}, size = PyBytes_GET_SIZE(value);
+    else if (!PyUnicode_Check(value)) return PyErr_Format(PyExc_TypeError, "SQLite cannot store %R", Py_TYPE(value)), false;
+    else if (!(*cell = (Cell){TEXT_CELL, .bytes = PyUnicode_AsUTF8AndSize(value, &size)}).bytes) return false;
+    cell->size = (int)Py_MIN(size, INT_MAX); /* which is over any limit of SQLite's, so it refuses that */
+    return true;
+}
+
+static PyObject *call_with_feed(PyObject *callable, Feed *feed) {
+    offer_feed(feed);
+    PyObject *result = PyObject_CallNoArgs(callable);
+    withdraw_feed(feed);
+    return result;
+}
+
+/* The cells point into the rows' strings, which stay alive because the rows are tuples within a tuple. */
+static PyObject *kernel_feed_tuples(PyObject *module, PyObject *args) {
+    PyObject *rows, *callable;
+    int columns;
+    if (!PyArg_ParseTuple(args, "O!iO", &PyTuple_Type, &rows, &columns, &callable)) return NULL;
+    if (columns < 1) return PyErr_Format(PyExc_ValueError, "a row needs a column");
+    Cell *cells = PyMem_New(Cell, (size_t)PyTuple_GET_SIZE(rows) * (size_t)columns), *end = cells;
+    if (!cells) return PyErr_NoMemory();
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(rows); i++) {
+        PyObject *row = PyTuple_GET_ITEM(rows, i);
+        ok = PyTuple_Check(row) && PyTuple_GET_SIZE(row) == columns;
+        if (!ok) PyErr_Format(PyExc_TypeError, "each row must be a tuple of %d values", columns);
+        for (int column = 0; ok && column < columns; column++) ok = read_cell(PyTuple_GET_ITEM(row, column), end++);
+    }
+    PyObject *result = ok ? call_with_feed(callable, &(Feed){{(uint8_t *)cells, (uint8_t *)end}, columns}) : NULL;
+    PyMem_Free(cells);
+    return result;
+}
+
+static PyObject *kernel_feed_packed(PyObject *module, PyObject *args) {
+    Py_buffer rows;
+    PyObject *callable;
+    if (!PyArg_ParseTuple(args, "y*O", &rows, &callable)) return NULL;
+    const uint8_t *start = rows.buf;
+    PyObject *result = call_with_feed(callable, &(Feed){{start, start + (size_t)rows.len / sizeof(Row) * sizeof(Row)}});
     PyBuffer_Release(&rows);
-    return ok ? Py_NewRef(Py_None) : NULL;
+    return result;
 }
 
 static inline double nullable_double(PyObject *number) { return number == Py_None ? NAN : PyFloat_AsDouble(number); }
@@ -210,9 +278,10 @@ static PyMethodDef methods[] = {
     {"crc32c", kernel_crc32c, METH_O, NULL},
     {"crc32c_portable", kernel_crc32c_portable, METH_O, NULL},
     {"group", kernel_group, METH_VARARGS, NULL},
-    {"extremes", kernel_extremes, METH_O, NULL},
+    {"segments", kernel_segments, METH_VARARGS, NULL},
     {"pack_rows", kernel_pack_rows, METH_O, NULL},
-    {"fill", kernel_fill, METH_VARARGS, NULL},
+    {"feed_tuples", kernel_feed_tuples, METH_VARARGS, NULL},
+    {"feed_packed", kernel_feed_packed, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

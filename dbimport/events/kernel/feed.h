@@ -1,0 +1,191 @@
+/* A virtual table that hands SQLite rows from memory. No Python in here. store/feed.py says what it is for.
+ *
+ * An SQLite extension links to nothing: it is given a table of routines, which only ever grows at its end. The few
+ * parts of that interface that are needed are declared here, so that the kernel builds without SQLite's headers.
+ */
+#ifndef DBIMPORT_FEED_H
+#define DBIMPORT_FEED_H
+
+#include "columns.h"
+
+typedef void (*Routine)(void);
+enum { CREATE_MODULE = 47, DECLARE_VTAB = 50, RESULT_BLOB = 78, RESULT_DOUBLE = 79, RESULT_INT64 = 83, RESULT_TEXT = 85 };
+enum { OK = 0, NO_MEMORY = 7 };
+
+typedef struct {
+    const void *module;
+    int references;
+    char *error; /* up to here, an sqlite3_vtab */
+    const Routine *api;
+} Table;
+
+typedef struct {
+    int version;
+    Routine create, connect, best_index, disconnect, destroy, open, close, filter, next, eof, column, rowid;
+    Routine for_writing[7];
+} Module;
+
+#ifdef __has_include
+#if __has_include(<sqlite3ext.h>)
+#include <sqlite3ext.h>
+#define CHECK_PLACE(name, place) \
+    _Static_assert(offsetof(sqlite3_api_routines, name) == place * sizeof(Routine), "the place of " #name)
+CHECK_PLACE(create_module, CREATE_MODULE);
+CHECK_PLACE(declare_vtab, DECLARE_VTAB);
+CHECK_PLACE(result_blob, RESULT_BLOB);
+CHECK_PLACE(result_double, RESULT_DOUBLE);
+CHECK_PLACE(result_int64, RESULT_INT64);
+CHECK_PLACE(result_text, RESULT_TEXT);
+_Static_assert(offsetof(Table, api) == sizeof(sqlite3_vtab), "the size of sqlite3_vtab");
+_Static_assert(offsetof(Module, rowid) == offsetof(sqlite3_module, xRowid), "the place of xRowid");
+_Static_assert(sizeof(Module) == offsetof(sqlite3_module, xSavepoint), "the size of version 1 of sqlite3_module");
+#endif
+#endif
+
+#define FEED_COLUMNS "c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11, c12, c13, c14, c15"
+
+typedef struct {
+    enum { NULL_CELL, INTEGER_CELL, REAL_CELL, TEXT_CELL, BLOB_CELL } type;
+    int size;
+    union {
+        int64_t integer;
+        double real;
+        const char *bytes;
+    };
+} Cell;
+
+/* Rows of `columns` Cells each or, if that is 0, packed Rows. */
+typedef struct {
+    Span rows;
+    int columns;
+    struct Cursor *reader;
+} Feed;
+
+typedef struct Cursor {
+    Table *table; /* up to here, an sqlite3_vtab_cursor */
+    const Routine *api;
+    Feed *feed;
+    Span rows;
+    size_t row_bytes;
+    int columns;
+} Cursor;
+
+#ifdef _MSC_VER
+#define THREAD_LOCAL __declspec(thread)
+#else
+#define THREAD_LOCAL _Thread_local
+#endif
+
+/* The first scan of the table on this thread takes these rows. Any other scan finds it empty. */
+static THREAD_LOCAL Feed *offered_feed;
+
+static void offer_feed(Feed *feed) { offered_feed = feed; }
+
+static void let_go(Cursor *cursor) {
+    if (cursor->feed) cursor->feed->reader = NULL;
+    cursor->feed = NULL, cursor->rows = (Span){0};
+}
+
+/* After this, nothing refers to the feed's memory, even if a statement is still open. */
+static void withdraw_feed(Feed *feed) {
+    offered_feed = NULL;
+    if (feed->reader) let_go(feed->reader);
+}
+
+static int feed_connect(void *db, void *api, int count, const char *const *arguments, Table **table, char **error) {
+    int status = ((int (*)(void *, const char *))((const Routine *)api)[DECLARE_VTAB])(db, "CREATE TABLE x(" FEED_COLUMNS ")");
+    if (status != OK) return status;
+    if (!(*table = calloc(1, sizeof **table))) return NO_MEMORY;
+    (*table)->api = api;
+    return OK;
+}
+
+static int feed_best_index(Table *table, void *plan) { return OK; }
+
+static int feed_disconnect(Table *table) { return free(table), OK; }
+
+static int feed_open(Table *table, Cursor **cursor) {
+    if (!(*cursor = calloc(1, sizeof **cursor))) return NO_MEMORY;
+    (*cursor)->api = table->api;
+    return OK;
+}
+
+static int feed_close(Cursor *cursor) { return let_go(cursor), free(cursor), OK; }
+
+static int feed_filter(Cursor *cursor, int plan, const char *plan_name, int count, void **arguments) {
+    let_go(cursor);
+    Feed *feed = cursor->feed = offered_feed;
+    if (!feed) return OK;
+    offered_feed = NULL, feed->reader = cursor;
+    cursor->rows = feed->rows, cursor->columns = feed->columns;
+    cursor->row_bytes = feed->columns ? (size_t)feed->columns * sizeof(Cell) : sizeof(Row);
+    return OK;
+}
+
+static int feed_eof(Cursor *cursor) { return cursor->rows.at == cursor->rows.end; }
+
+static int feed_next(Cursor *cursor) {
+    if (!feed_eof(cursor)) cursor->rows.at += cursor->row_bytes;
+    return OK;
+}
+
+static inline int give_integer(const Routine *api, void *result, long long value) {
+    return ((void (*)(void *, long long))api[RESULT_INT64])(result, value), OK;
+}
+
+static inline int give_real(const Routine *api, void *result, double value) {
+    return ((void (*)(void *, double))api[RESULT_DOUBLE])(result, value), OK;
+}
+
+/* With no destructor, SQLite reads the bytes where they are. */
+static inline int give_bytes(Routine routine, void *result, const Cell *cell) {
+    return ((void (*)(void *, const char *, int, void (*)(void *)))routine)(result, cell->bytes, cell->size, NULL), OK;
+}
+
+/* A column that is given nothing is NULL, as is a NaN. */
+static int feed_column(Cursor *cursor, void *result, int column) {
+    const Routine *api = cursor->api;
+    const uint8_t *row = cursor->rows.at;
+    if (!row) return OK;
+    if (!cursor->columns) {
+        if (column == 0) return give_integer(api, result, (long long)load_u64(row));
+        return column < 3 ? give_real(api, result, load_double(row + 8 * column)) : OK;
+    }
+    if (column >= cursor->columns) return OK;
+    const Cell *cell = (const Cell *)row + column;
+    switch (cell->type) {
+    case INTEGER_CELL: return give_integer(api, result, cell->integer);
+    case REAL_CELL: return give_real(api, result, cell->real);
+    case TEXT_CELL: return give_bytes(api[RESULT_TEXT], result, cell);
+    case BLOB_CELL: return give_bytes(api[RESULT_BLOB], result, cell);
+    default: return OK;
+    }
+}
+
+static int feed_rowid(Cursor *cursor, long long *rowid) { return *rowid = -(long long)span_size(cursor->rows), OK; }
+
+/* With no `create`, the table exists under the module's name on each connection, and never in a file's schema. */
+static const Module feed_module = {
+    .version = 1,
+    .connect = (Routine)feed_connect,
+    .best_index = (Routine)feed_best_index,
+    .disconnect = (Routine)feed_disconnect,
+    .open = (Routine)feed_open,
+    .close = (Routine)feed_close,
+    .filter = (Routine)feed_filter,
+    .next = (Routine)feed_next,
+    .eof = (Routine)feed_eof,
+    .column = (Routine)feed_column,
+    .rowid = (Routine)feed_rowid,
+};
+
+/* SQLite derives this name from the file's. One that was built without extensions passes no routines. */
+#ifdef _WIN32
+__declspec(dllexport)
+#endif
+int sqlite3_kernel_init(void *db, char **error, const Routine *api) {
+    if (!api) return OK;
+    return ((int (*)(void *, const char *, const Module *, const void *))api[CREATE_MODULE])(db, "_dbimport_feed", &feed_module, api);
+}
+
+#endif

@@ -1,0 +1,88 @@
+import contextlib
+import random
+import sqlite3
+import threading
+
+import pytest
+
+import dbimport
+from dbimport.events import columns, native
+from dbimport.store import connection, feed, rows
+from tests import logs
+
+pytestmark = pytest.mark.skipif(not native.AVAILABLE, reason="the kernel is not built")
+
+SELECT = f"SELECT c0, c1 FROM {feed.TABLE}"
+
+
+@pytest.fixture
+def db(tmp_path):
+    with contextlib.closing(connection.connect(tmp_path / "any.db")) as opened:
+        opened.execute("CREATE TABLE t (a UNIQUE, b)")
+        yield opened
+
+
+def test_the_feed_stores_what_bound_parameters_do():
+    from tests import fuzzing
+
+    rng = random.Random(0)
+    for _ in range(200):
+        fuzzing.check_inserts_agree(rng)
+
+
+def test_an_import_without_the_feed_gives_the_same_database(ws, monkeypatch):
+    ws.write(*(logs.scalar(step) for step in range(2500)), logs.histogram(), logs.hparams({"a": 1}))
+    with monkeypatch.context() as patch:
+        patch.setattr(feed, "is_on", lambda _: False)
+        dbimport.reload(ws.logs, ws.db, name="exp")
+    assert logs.dump(ws.db) == ws.clean_import()
+
+
+def test_a_providers_connection_gets_the_feed_and_no_other_does(ws):
+    with connection.borrow(lambda: sqlite3.connect(ws.db)) as borrowed:
+        assert feed.is_on(borrowed)
+        with pytest.raises(sqlite3.OperationalError, match=r"not authorized|no such function"):
+            borrowed.execute("SELECT load_extension('anything')")
+    with contextlib.closing(sqlite3.connect(ws.db)) as other:
+        assert not feed.is_on(other)
+
+
+def test_rows_are_gone_once_the_call_has_ended(db):
+    given = tuple((number, str(number) * 50) for number in range(9))
+    left_open = native.kernel.feed_tuples(given, 2, lambda: db.execute(SELECT))
+    assert {*left_open} <= {given[0], (None, None)}
+    assert db.execute(SELECT).fetchall() == []
+
+
+def test_rows_are_for_one_scan_on_one_thread(db):
+    seen = []
+
+    def scan():
+        seen.append(db.execute(SELECT).fetchall())
+
+    def call():
+        other = threading.Thread(target=scan)
+        other.start()
+        other.join()
+        scan()
+        scan()
+
+    native.kernel.feed_packed(columns.ROW.pack(1, 2, 3), call)
+    assert seen == [[], [(1, 2.0)], []]
+
+
+@pytest.mark.parametrize(
+    "given, error",
+    [
+        ([(1, 2), (3,)], TypeError),
+        ([(1, object())], TypeError),
+        ([(1, 2**63)], OverflowError),
+        ([(1, "\ud800")], UnicodeEncodeError),
+        ([(1, 2), (1, 3)], sqlite3.IntegrityError),
+    ],
+)
+def test_a_row_that_cannot_be_stored_raises_and_the_next_insert_works(db, given, error):
+    with pytest.raises(error):
+        rows.insert(db, "t", given)
+    rows.insert(db, "t", [(5, "five")])
+    assert db.execute("SELECT * FROM t WHERE a != 1").fetchall() == [(5, "five")]
