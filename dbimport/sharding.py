@@ -9,10 +9,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from dbimport import extras
+from dbimport import allocator, extras
 from dbimport.cycle import Progress
 from dbimport.errors import DbImportError, explain
 from dbimport.importer import Settings, check_present, import_once
+from dbimport.loading import sources
 from dbimport.loading.sources import Request
 from dbimport.report import MAX_LISTED_PROBLEMS, ImportProblem, ImportReport
 from dbimport.store import shards
@@ -69,7 +70,8 @@ def _import_shard(
     if not os.path.isdir(folder):
         return "this worker cannot see the directory, which all workers must share"
     try:
-        return import_once(requests, folder, settings, progress)
+        with allocator.reusing_buffers():
+            return import_once(requests, folder, settings, progress)
     except (DbImportError, sqlite3.Error, OSError) as error:
         return explain(error)
 
@@ -77,11 +79,29 @@ def _import_shard(
 def _on_dask(dask: Any, requests: list[Request], folder: str, tasks: list[Settings]) -> list[ImportReport | str]:
     """Dask runs a lost task again, and the shard then resumes from its last commit."""
     with _client(dask, len(tasks)) as client:
-        futures = [client.submit(_import_shard, requests, folder, task, pure=False) for task in tasks]
+        sizes = _first_import_bytes(requests, folder, len(tasks))
+        submitted = {
+            number: client.submit(_import_shard, requests, folder, tasks[number], pure=False, priority=-rank)
+            for rank, number in enumerate(sorted(range(len(tasks)), key=sizes.__getitem__, reverse=True))
+        }
+        futures = [submitted[number] for number in range(len(tasks))]
         try:
             return [_outcome(future) for future in futures]
         finally:
             client.cancel(futures)
+
+
+def _first_import_bytes(requests: list[Request], folder: str, total: int) -> list[int]:
+    """What each shard has to read, so that the largest can start first and no worker is left with it at the end.
+
+    Zeros if the shards exist, as only they know what is new. Buckets count nothing, as listing them costs money.
+    """
+    sizes = [0] * total
+    for request in requests if not shards.found_in(folder) else ():
+        if not sources.is_url(request.path):
+            for directory, entries in sources.locate(request.path).scan(request.exclude or ()).runs.items():
+                sizes[shards.number_for(directory, total)] += sum(entry.size for entry in entries.values())
+    return sizes
 
 
 def _outcome(future: Any) -> ImportReport | str:

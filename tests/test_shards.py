@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import shutil
 import signal
 import sqlite3
@@ -128,6 +129,49 @@ def test_a_worker_killed_in_the_middle_of_a_task(ws, sweep):
         assert ws.reload(dask=client).points == 0
     assert dump(ws.db) == ws.clean_import()
     assert json.loads(result.stdout)["points"] < dbimport.open(ws.db).status()["points"], "it resumed"
+
+
+def test_the_largest_shards_start_first(ws):
+    import distributed
+
+    for run, points in enumerate([10, 400, 30, 900, 200, 5, 70, 600]):
+        ws.write(logs.scalars(range(points)), run=f"r{run}")
+    ws.db = ws.path / "shards"
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        ws.reload(shards=4, dask=client)
+    by_time = sorted(ws.db.glob("*.db"), key=lambda path: path.stat().st_mtime_ns)
+    sizes = [logs.query(path, "SELECT count(*) FROM scalars")[0][0] for path in by_time]
+    assert sizes == sorted(sizes, reverse=True) and len(set(sizes)) == 4 and by_time != sorted(by_time)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has this setting")
+def test_a_task_reuses_buffers_and_leaves_the_worker_as_it_was():
+    code = """if True:
+        import resource
+        from dbimport import allocator
+        def faults():
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            for _ in range(100):
+                b"x" * int(1e6 + _)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        before = faults()
+        with allocator.reusing_buffers():
+            during = faults()
+        print(before, during, faults())"""
+    output = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"})
+    before, during, after = map(int, output.split())
+    assert 10 * during < min(before, after)
+
+
+def test_a_database_with_holes_among_its_points_merges_whole(ws):
+    for run in "abc":
+        ws.write(logs.scalars(range(50)), logs.scalar(ord(run), tag="own"), run=run)
+    ws.reload()
+    dbimport.open(ws.db).remove(run="b")
+    assert dbimport.merge(ws.db, ws.path / "merged.db") == 2
+    assert logs.dump(ws.path / "merged.db") == logs.dump(ws.db)
+    assert logs.query(ws.path / "merged.db", "PRAGMA journal_mode") == [("wal",)]
 
 
 def test_merged_shards_equal_one_import_and_resume(ws, sweep):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from dbimport.errors import DbImportError, UsageError
 from dbimport.query import outputs, snapshot
-from dbimport.store import catalog, connection, merging
+from dbimport.store import catalog, connection, journal, merging
 from dbimport.store.connection import Path
 from dbimport.store.lock import ImporterLock
 
@@ -70,7 +70,10 @@ def _survey(given: list[Path], target: Path | None) -> tuple[list[str], int, boo
 def _build(draft: str, paths: list[str], show_orphans: bool) -> None:
     with contextlib.closing(connection.connect(draft)) as target:
         connection.prepare(target)
+        usual = journal.current(target)
+        journal.apply(target, "rollback")  # nobody reads a draft, and WAL would write it twice
         with connection.transaction(target):
             catalog.set_shows_orphans(target, show_orphans)
         for path in paths:
             merging.absorb(target, path)
+        journal.apply(target, usual)

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 
-from dbimport.store import connection, lulls
+from dbimport.store import connection, journal, lulls
 
 _COMMITS_PER_WAL = 8  # at their largest they fit in connection.WAL_LIMIT_BYTES
 _READER_PATIENCE_SECONDS = 0.2
@@ -25,7 +25,7 @@ class Checkpointer:
         self._commits = 0
 
     def before_large_commit(self) -> None:
-        if self._automatic is None and self._writer.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+        if self._automatic is None and journal.current(self._writer) == "wal":
             self._automatic = self._writer.execute("PRAGMA wal_autocheckpoint").fetchone()[0]
             self._writer.execute("PRAGMA wal_autocheckpoint = 0")
 

@@ -53,6 +53,10 @@ def choose(path: str, wanted: Journal | None) -> Journal:
     return "wal"
 
 
+def current(connection: sqlite3.Connection) -> Journal:
+    return "wal" if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal" else "rollback"
+
+
 def apply(connection: sqlite3.Connection, journal: Journal) -> None:
-    if (connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal") != (journal == "wal"):
+    if current(connection) != journal:
         connection.execute("PRAGMA journal_mode = wal" if journal == "wal" else "PRAGMA journal_mode = delete")

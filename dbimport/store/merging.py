@@ -85,12 +85,7 @@ def _copy(target: sqlite3.Connection) -> None:
     target.execute(
         f"INSERT INTO main._source_problems {translated('_source_problems')} EXCEPT SELECT * FROM main._source_problems"
     )
-    for shift, condition in (("loose", "id < 0"), ("packed", "id > 0")):
-        target.execute(
-            "INSERT OR FAIL INTO main._points (step, wall_time, value, id) "
-            f"SELECT step, wall_time, value, id + ? FROM other._points WHERE {condition}",
-            (shifts[shift],),
-        )
+    _copy_points(target, shifts)
     for (source_id,) in target.execute(
         "SELECT m.source_id FROM other._sources o JOIN main._sources m USING (location, name) "
         "WHERE (o.checksum, o.skip) != (m.checksum, m.skip)"
@@ -98,6 +93,20 @@ def _copy(target: sqlite3.Connection) -> None:
         catalog.forget_stamps(target, source_id)  # the target's options may be the looser
     for column in _MAPPED:
         target.execute(f"DROP TABLE new_{column}")
+
+
+def _copy_points(target: sqlite3.Connection, shifts: dict[str, int]) -> None:
+    """SQLite looks up each id that it is given, which doubles the time. Ids without holes can be left to it."""
+    insert, columns = "INSERT OR FAIL INTO main._points", "step, wall_time, value"
+    with_ids = f"{insert} ({columns}, id) SELECT {columns}, id + ? FROM other._points"
+    target.execute(f"{with_ids} WHERE id < 0", (shifts["loose"],))
+    (packed,) = target.execute(
+        "SELECT (SELECT count(*) FROM other._points) - (SELECT count(*) FROM other._points WHERE id <= 0)"
+    ).fetchone()
+    if packed == rows.next_id(target, "other._points") - 1:
+        target.execute(f"{insert} ({columns}) SELECT {columns} FROM other._points WHERE id > 0 ORDER BY id")
+    else:
+        target.execute(f"{with_ids} WHERE id > 0", (shifts["packed"],))
 
 
 def _sources(target: sqlite3.Connection) -> list[tuple[int, int]]:

@@ -18,13 +18,17 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.total}"
 
     def holds(self, directory: str) -> bool:
-        """Part of the format: another hash would import every run of an existing directory again."""
-        import hashlib  # which loads OpenSSL
-
-        return int.from_bytes(hashlib.sha256(directory.encode()).digest()[:8], "big") % self.total == self.number
+        return number_for(directory, self.total) == self.number
 
     def path_in(self, folder: str | os.PathLike[str]) -> str:
         return os.path.join(folder, f"shard-{self.number:03}-of-{self.total:03}.db")
+
+
+def number_for(directory: str, total: int) -> int:
+    """Part of the format: another hash would import every run of an existing directory again."""
+    import hashlib  # which loads OpenSSL
+
+    return int.from_bytes(hashlib.sha256(directory.encode()).digest()[:8], "big") % total
 
 
 def parse(text: str) -> Shard:
