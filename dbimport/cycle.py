@@ -31,6 +31,7 @@ _SMALL_RUN_BYTES = 256 << 10  # loading less is nearly all Python
 _SMALL_BACKLOG_BYTES = 4 << 20
 _LOCAL_THREADS = 2  # the kernel on one thread is already several times faster than SQLite
 _REMOTE_THREADS = 8
+_KEEPS_CHANGING = Problem(0, UNREADABLE, "cannot be read: it keeps being moved, cut or replaced meanwhile")
 
 Progress = Callable[[int, int], None]
 """Called with the bytes done and the bytes in all."""
@@ -78,7 +79,7 @@ class Cycle:
         self._places: dict[int, str] = {}
         self._total_bytes = 0
         self._deadline: float | None = None
-        self.listing_is_stale = False
+        self.stale: list[ImportProblem] = []  # the files that changed between the listing and their reading
 
     def run(self, work: list[Work]) -> None:
         self._places = {item.source.source_id: item.source.location for item in work}
@@ -109,7 +110,7 @@ class Cycle:
 
         again = []
         for item, each in zip(work, loaders, strict=True):
-            self.listing_is_stale |= each.listing_is_stale
+            self.stale += [self._describe(each.run, name, _KEEPS_CHANGING) for name in each.stale_names]
             if each.finished and each.wanted_ledgers:
                 for file_id, offset in each.wanted_ledgers:
                     self._ledgers[file_id, offset] = files.ledger_before(self._store.connection, file_id, offset)

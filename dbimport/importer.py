@@ -130,8 +130,10 @@ class Importer:
                 cycle = Cycle(store, sink, report, self._settings.tuning, limits, progress)
                 cycle.run(work)
                 report.op_values += sink.op_values
-            if not cycle.listing_is_stale:
+            if not cycle.stale:
                 break
+        else:
+            report.errors += [] if pace else cycle.stale
         for _, location in requests:
             traffic = location.take_traffic()
             report.requests += traffic.requests
@@ -185,13 +187,12 @@ class Importer:
         return self._registered[request]
 
     def _sources_of_other_shards(self) -> Iterator[Source]:
-        folder = os.path.dirname(self.path)
-        for other in shards.found_in(folder) if self._settings.shard else ():
-            if other != self._shard:
-                with contextlib.suppress(connection.EmptyDatabaseError):  # it is being created
-                    with contextlib.closing(connection.open_existing(other.path_in(folder))) as opened:
-                        found = catalog.sources(opened)
-                    yield from found
+        if self._settings.shard:
+            folder = os.path.dirname(self.path)
+            others = [shard for shard in shards.found_in(folder) if shard != self._shard]
+            with contextlib.ExitStack() as stack:
+                found = [s for opened in shards.open_all(stack, folder, others) for s in catalog.sources(opened)]
+            yield from found
 
     def _sink(self, writer: SqliteWriter) -> EventSink:
         if self._settings.sink == "import-op":

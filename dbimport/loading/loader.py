@@ -66,7 +66,7 @@ class RunLoader:
         self.errors: dict[str, Problem] = {}  # by name
         self.wanted_ledgers: set[tuple[int, int]] = set()  # with these, another pass can finish
         self.finished = False
-        self.listing_is_stale = False  # a file has changed since; the next listing shows how
+        self.stale_names: list[str] = []  # these have changed since the listing; the next one shows how
         self._context, self._decoder = context, decoder
         self._paths = dict(run.paths)
         self._queue: deque[str] = deque()
@@ -84,7 +84,7 @@ class RunLoader:
             try:
                 yield from self._visit(name, self.entries[name])
             except (FileNotFoundError, FileChangedError):
-                self.listing_is_stale = True
+                self.stale_names.append(name)
             except OSError as error:
                 problem = self.errors[name] = Problem(0, UNREADABLE, f"cannot be read: {explain_briefly(error)}")
                 size = self._paths[name].size if name in self._paths else 0

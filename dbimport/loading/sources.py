@@ -11,9 +11,11 @@ from dbimport import names
 from dbimport.errors import UsageError
 from dbimport.events.model import SKIPPABLE
 from dbimport.loading import buckets, urls
+from dbimport.loading.identity import HEAD_BYTES, Examiner, Relation
 from dbimport.loading.local import LocalLocation
 from dbimport.loading.location import Location
 from dbimport.loading.remote import RemoteLocation
+from dbimport.loading.window import FileChangedError, Window
 from dbimport.store import catalog, files
 from dbimport.store.connection import Path, Store
 from dbimport.store.state import Options, Source
@@ -121,8 +123,9 @@ def _holds_a_file_of(store: Store, source: Source, location: Location) -> bool:
     known = files.load(store.connection, (run.run_id for run in runs))
     for run in runs:
         for file in known[run.run_id]:
-            with contextlib.suppress(OSError), location.open(run.directory, file.name) as reader:
-                if file.tail and reader.read(file.consumed - len(file.tail), len(file.tail)) == file.tail:
+            with contextlib.suppress(OSError, FileChangedError), location.open(run.directory, file.name) as reader:
+                examiner = Examiner(Window(reader, file.consumed, HEAD_BYTES), checksum=True)
+                if file.consumed and examiner.relation(file, {}) is Relation.HOLDS:
                     return True
     return False
 

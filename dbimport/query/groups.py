@@ -52,7 +52,7 @@ def if_asked(by: Globs, regex: str | None, confidence: float, grid: int | None) 
 
 def assign(state: Snapshot, tags: list[TagRow], grouping: Grouping) -> dict[tuple[str, str, str], list[TagRow]]:
     """The members of each experiment, group and tag, with numbers in rising order."""
-    runs = {tag.run for tag in tags}
+    everyone, runs = state.runs(), {tag.run for tag in tags}
     parts: dict[RunRow, list[tuple[str, object]]] = {run: [] for run in runs}
     if grouping.regex is not None:
         matches = {run: match for run in runs if (match := re.search(grouping.regex, run.name))}
@@ -62,7 +62,7 @@ def assign(state: Snapshot, tags: list[TagRow], grouping: Grouping) -> dict[tupl
             logger.warning("%d run(s) match no group and are left out, such as %r.", len(left_out), min(left_out).name)
         parts = {run: [("", text or "") for text in match.groups() or [match[0]]] for run, match in matches.items()}
     if grouping.by:
-        settings, sub_runs = hparams.with_parts(state, state.runs())
+        settings, sub_runs = hparams.with_parts(state, everyone)
         keys = sorted(matching("hyperparameter", {key for run in parts for key in settings[run]}, grouping.by))
         for run, its_parts in parts.items():
             its_parts += [(f"{key}=", _unmistakable(settings[run].get(key))) for key in keys]
@@ -82,17 +82,17 @@ def assign(state: Snapshot, tags: list[TagRow], grouping: Grouping) -> dict[tupl
     for tag in sorted((tag for tag in tags if tag.run in parts), key=order):
         group = ",".join(f"{prefix}{value}" for prefix, value in parts[tag.run]) or "all"
         members[tag.run.experiment, group, tag.name].append(tag)
-    _mention_pooled_parts(state, members.values())
+    _mention_pooled_parts(everyone, members.values())
     return members
 
 
-def _mention_pooled_parts(state: Snapshot, groups: Iterable[list[TagRow]]) -> None:
-    places = {(run.experiment, run.directory) for run in state.runs()}
+def _mention_pooled_parts(everyone: list[RunRow], groups: Iterable[list[TagRow]]) -> None:
+    places = {run.place for run in everyone}
     for tags in groups:
-        first: dict[str, str] = {}
+        first: dict[tuple[str, str], str] = {}
         for run in (tag.run for tag in tags):
-            parent = posixpath.dirname(run.directory)
-            if (run.experiment, parent) in places and first.setdefault(parent, run.name) != run.name:
+            parent = run.parent_place
+            if parent in places and first.setdefault(parent, run.name) != run.name:
                 logger.warning("%r and %r are sub-runs of one run, and are in one group.", first[parent], run.name)
                 return
 

@@ -32,19 +32,15 @@ def with_parts(state: Snapshot, runs: list[RunRow]) -> tuple[dict[RunRow, Settin
         for run_id, name, value, kind in connection.execute(_HPARAMS):
             own[by_id[run_id]][name] = _typed(value, kind)
     by_place: dict[tuple[str, str], Settings] = defaultdict(dict)
-    present = {(run.experiment, run.directory) for run in runs if not run.missing}
+    present = {run.place for run in runs if not run.missing}
     for run in sorted(own, key=lambda run: run.directory):  # the newest sub-run wins
         parent, name = posixpath.split(run.directory)
         place = (run.experiment, parent or ".")
         if _TIME_STAMP.fullmatch(name) and not (run.missing and place in present):  # else it was trained again
             by_place[place].update(own[run])
-    settings = {run: by_place.get((run.experiment, run.directory), {}) | own.get(run, {}) for run in runs}
-    lenders = {(run.experiment, run.directory): its for run, its in settings.items() if its}
-    parts = {
-        run: lent
-        for run in runs
-        if not settings[run] and (lent := lenders.get((run.experiment, posixpath.dirname(run.directory))))
-    }
+    settings = {run: by_place.get(run.place, {}) | own.get(run, {}) for run in runs}
+    lenders = {run.place: its for run, its in settings.items() if its}
+    parts = {run: lent for run in runs if not settings[run] and (lent := lenders.get(run.parent_place))}
     return settings | parts, set(parts)
 
 

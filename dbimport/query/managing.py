@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import posixpath
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -45,10 +44,8 @@ def rename_run(db: Path, old: str, new: str, experiment: str | None) -> None:
 
 
 def _mention_sub_runs(everyone: list[RunRow], chosen: list[RunRow]) -> None:
-    places, named = {(run.experiment, run.directory) for run in chosen}, set(chosen)
-    below = [
-        run for run in everyone if run not in named and (run.experiment, posixpath.dirname(run.directory)) in places
-    ]
+    places, named = {run.place for run in chosen}, set(chosen)
+    below = [run for run in everyone if run not in named and run.parent_place in places]
     if below:
         logger.warning(
             "%d sub-run(s), such as %r, are runs of their own and stay as they are.", len(below), below[0].name
@@ -83,12 +80,10 @@ def remove(db: Path, selection: Selection, only_missing: bool, confirm: Callable
     if not (selection.experiments or selection.runs or only_missing):
         raise UsageError("Say what to remove: some runs, an experiment, or the missing runs.")
 
-    def chosen(state: Snapshot) -> list[RunRow]:
-        return [run for run in among_runs(state.runs(), selection) if run.missing or not only_missing]
-
     with snapshot.take(db) as state:
-        offered = chosen(state)
-        _mention_sub_runs(state.runs(), offered)
+        everyone = state.runs()
+    offered = [run for run in among_runs(everyone, selection) if run.missing or not only_missing]
+    _mention_sub_runs(everyone, offered)
     if not offered or not confirm(offered):
         return []
     with snapshot.take(db) as state:
@@ -111,7 +106,7 @@ def _unread_files(state: Snapshot, runs: list[RunRow]) -> defaultdict[object, li
         for run_id, key in editing.locations_of(each, by_id):
             if key not in places:
                 location = sources.locate(names.to_os(key))
-                places[key] = location, location.scan(())
+                places[key] = location, location.scan(())  # a run may have been excluded since its import
             run, (location, listing) = by_id[run_id], places[key]
             for name, entry in listing.runs.get(run.directory, {}).items():
                 if entry.regular and all(file.name != name for file in known[run_id]):

@@ -4,10 +4,11 @@ import difflib
 import logging
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple, TypedDict, TypeVar
+from typing import NamedTuple, TypedDict, TypeVar, get_args
 
 from dbimport import names
 from dbimport.errors import NoMatchError, UsageError
+from dbimport.events.model import Kind
 from dbimport.query.snapshot import RunRow, Snapshot
 from dbimport.store.rows import AMONG, among
 
@@ -119,8 +120,16 @@ def tags_of(state: Snapshot, runs: list[RunRow], kind: str, plugins: Collection[
 
 
 def chosen_tags(state: Snapshot, selection: Selection, kind: str, plugins: Collection[str] = ()) -> list[TagRow]:
-    tags = tags_of(state, among_runs(state.runs(), selection), kind, plugins)
-    wanted = matching(f"{kind} tag", {tag.name for tag in tags}, selection.tags)
+    runs = among_runs(state.runs(), selection)
+    tags = tags_of(state, runs, kind, plugins)
+    try:
+        wanted = matching(f"{kind} tag", {tag.name for tag in tags}, selection.tags)
+    except NoMatchError as error:
+        for other in get_args(Kind):
+            for tag in tags_of(state, runs, other) if other != kind else ():
+                if names.matches(tag.name, selection.tags):
+                    raise NoMatchError(f"{error} There is a {other} tag called {tag.name!r}.") from None
+        raise
     tags = [tag for tag in tags if tag.name in wanted]
     mention_missing(tag.run for tag in tags)
     return tags

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import posixpath
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,15 @@ class RunRow(NamedTuple):
     started_time: float | None
     missing: bool
     directory: str
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.experiment, self.directory
+
+    @property
+    def parent_place(self) -> tuple[str, str]:
+        """That of no run if its directory is just below the root, which is the parent of unrelated runs."""
+        return self.experiment, posixpath.dirname(self.directory)
 
 
 class Snapshot(NamedTuple):
@@ -71,12 +81,8 @@ def connections(db: Path, writable: bool = False) -> Iterator[list[sqlite3.Conne
             yield [only]
         return
     with contextlib.ExitStack() as stack:
-        found, opened = shards.found_in(db), []
-        for shard in found:
-            with contextlib.suppress(connection.EmptyDatabaseError):  # it is being created
-                opened.append(
-                    stack.enter_context(contextlib.closing(connection.open_existing(shard.path_in(db), writable)))
-                )
+        found = shards.found_in(db)
+        opened = shards.open_all(stack, db, found, writable)
         if not opened:
             raise DatabaseRefusedError(f"{os.fspath(db)} is a directory with no shards in it, not a database.")
         if len(opened) < found[0].total:

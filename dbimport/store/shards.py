@@ -1,10 +1,13 @@
 """A directory of shards: ordinary databases, each with the runs that a stable hash gives it."""
 
+import contextlib
 import os
 import re
+import sqlite3
 from typing import NamedTuple
 
 from dbimport.errors import DatabaseRefusedError, UsageError
+from dbimport.store import connection
 
 MAX_SHARDS = 200  # a reader opens them all at once
 _FILE = re.compile(r"shard-([0-9]{3})-of-([0-9]{3})\.db")
@@ -43,6 +46,19 @@ def found_in(folder: str | os.PathLike[str]) -> list[Shard]:
     if len({shard.total for shard in found}) > 1:
         raise DatabaseRefusedError(f"{os.fspath(folder)} mixes shards of different counts. Give each set its own.")
     return found
+
+
+def open_all(
+    stack: contextlib.ExitStack, folder: str | os.PathLike[str], wanted: list[Shard], writable: bool = False
+) -> list[sqlite3.Connection]:
+    """All but those that are still being created. `stack` closes them."""
+    opened = []
+    for shard in wanted:
+        with contextlib.suppress(connection.EmptyDatabaseError):
+            opened.append(
+                stack.enter_context(contextlib.closing(connection.open_existing(shard.path_in(folder), writable)))
+            )
+    return opened
 
 
 def make_room(folder: str | os.PathLike[str], shard: Shard) -> str:

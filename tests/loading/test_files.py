@@ -243,3 +243,20 @@ def test_old_payload_is_not_read_again(ws, monkeypatch):
     assert sizes == []
     ws.append(scalar(5000))
     assert ws.reload().points == 1 and sum(sizes) < 1000
+
+
+@pytest.mark.parametrize("moves", [2, 3])
+def test_a_file_that_keeps_moving_is_followed_or_reported(ws, monkeypatch, moves):
+    ws.write(scalar(1))
+    opening, left = LocalLocation.open, list(range(moves))
+
+    def open_after_a_move(location, directory, name):
+        if left:
+            (ws.logs / directory / name).rename(ws.logs / directory / f"{FILE}.{left.pop()}")
+        return opening(location, directory, name)
+
+    monkeypatch.setattr(LocalLocation, "open", open_after_a_move)
+    report = ws.reload()
+    assert (report.points, report.complete) == ((1, True) if moves == 2 else (0, False))
+    assert all("keeps being moved" in error.message for error in report.errors)
+    assert ws.reload().complete and ws.steps() == [1]

@@ -50,6 +50,8 @@ def test_selecting(db):
 def test_a_selection_that_matches_nothing_says_so(db, caplog):
     with pytest.raises(dbimport.NoMatchError, match=r"No scalar tag matches 'los'\. Did you mean 'loss'"):
         db.scalars("los", chunk_rows=5)
+    with pytest.raises(dbimport.NoMatchError, match="There is a scalar tag called 'loss'"):
+        db.histograms("loss")
     with pytest.raises(dbimport.NoMatchError, match="No run matches 'zzz'"):
         db.texts(run="zzz")
     empty = db.scalars(["loss", "acx"], steps=(100, 200))
