@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 _MAX_LOGGED_PROBLEMS = 20
 _MESSAGE_BYTES = 4096  # charged to the queue for any message, so that it is bounded in number too
 _LIVE_BYTES = 1 << 20
+_LIVE_QUEUE_BYTES = 8 << 20  # all that is queued must be written before live runs get their next turn
 _SMALL_RUN_BYTES = 256 << 10  # loading less is nearly all Python
 _SMALL_BACKLOG_BYTES = 4 << 20
 _LOCAL_THREADS = 2  # the kernel on one thread is already several times faster than SQLite
@@ -96,7 +97,7 @@ class Cycle:
         queue = [(False, 0, each) for each in loaders]
         queue_bytes = pipeline.QUEUE_BYTES
         if self._limits.backlog_seconds is not None:
-            queue_bytes //= 3  # all that is queued must be written before live runs get their next turn
+            queue_bytes = _LIVE_QUEUE_BYTES
             # Runs that were up to date a moment ago go first, and always finish. Then the shortest backlog.
             queue = [
                 (not (each.files and size <= _LIVE_BYTES), size, each)

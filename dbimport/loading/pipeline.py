@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 from dbimport.store import lulls
 
-QUEUE_BYTES = 24 << 20
-_BUNCHES = 16  # in a full queue
+QUEUE_BYTES = 56 << 20  # the largest commit, raw and decoded, so that it loads while the one before is written
+_BUNCHES = 32  # in a full queue
 _BUNCH_SECONDS = 0.05  # the longest that an item waits for company
 
 T = TypeVar("T")

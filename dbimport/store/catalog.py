@@ -119,8 +119,9 @@ def save_places(connection: sqlite3.Connection, changed: Iterable[Run]) -> None:
 
 def update_started_times(connection: sqlite3.Connection, run_ids: Iterable[int]) -> None:
     connection.execute(
-        "UPDATE Runs SET started_time = (SELECT min(first_wall_time) FROM _files f WHERE f.run_id = Runs.run_id "
-        f"  AND first_wall_time > 0 AND NOT barred AND NOT replaced) WHERE run_id {rows.AMONG}",
+        "UPDATE OR FAIL Runs SET started_time = (SELECT min(first_wall_time) FROM _files f "
+        "  WHERE f.run_id = Runs.run_id AND first_wall_time > 0 AND NOT barred AND NOT replaced) "
+        f"WHERE run_id {rows.AMONG}",
         (rows.among(run_ids),),
     )
 

@@ -16,7 +16,7 @@ APPLICATION_ID = int.from_bytes(b"dbim", "big")
 FORMAT_VERSION = 1
 MIN_SQLITE = (3, 37)
 PAGE_BYTES = 65536
-CACHE_KIB = 8192
+CACHE_KIB = 2048  # appended pages are not needed again, and a small cache stays within the processor's
 WAL_LIMIT_BYTES = 256 << 20
 BUSY_SECONDS = 30.0
 
@@ -226,7 +226,7 @@ def transaction(connection: sqlite3.Connection, exclusive: bool = False) -> Iter
     try:
         _while_busy(connection, lambda: connection.execute("BEGIN EXCLUSIVE" if exclusive else "BEGIN IMMEDIATE"))
         yield
-        connection.execute("UPDATE _state SET revision = ?", (revision_after(revision(connection)),))
+        connection.execute("UPDATE OR FAIL _state SET revision = ?", (revision_after(revision(connection)),))
         with lulls.lull():
             connection.execute("COMMIT")
     finally:

@@ -31,15 +31,12 @@ def load(connection: sqlite3.Connection, run_ids: Iterable[int]) -> defaultdict[
 
 
 def save(connection: sqlite3.Connection, files: Iterable[tuple[int, FileState]]) -> None:
-    rows.insert(
-        connection,
-        "_files",
-        [
-            (file.file_id, run_id, *file[1:8], " ".join(sorted(file.left_out)), int(file.replaced), int(file.barred))
-            for run_id, file in files
-        ],
-        replace=True,
-    )
+    new = [
+        (file.file_id, run_id, *file[1:8], " ".join(sorted(file.left_out)), int(file.replaced), int(file.barred))
+        for run_id, file in files
+    ]
+    connection.execute(f"DELETE FROM _files WHERE file_id {rows.AMONG}", (rows.among(row[0] for row in new),))
+    rows.insert(connection, "_files", new)
 
 
 def first_metadata(connection: sqlite3.Connection, run_id: int) -> dict[str, Metadata]:
@@ -53,14 +50,11 @@ def first_metadata(connection: sqlite3.Connection, run_id: int) -> dict[str, Met
 
 
 def save_paths(connection: sqlite3.Connection, paths: dict[tuple[int, str], PathState | None]) -> None:
-    connection.executemany(
-        "DELETE FROM _paths WHERE run_id = ? AND name = ?", [key for key, path in paths.items() if path is None]
-    )
+    connection.executemany("DELETE FROM _paths WHERE run_id = ? AND name = ?", paths)
     rows.insert(
         connection,
         "_paths",
         [(*key, path.size, path.stamp, *(path.problem or (None,) * 3)) for key, path in paths.items() if path],
-        replace=True,
     )
 
 
@@ -89,7 +83,7 @@ def extend_ledgers(connection: sqlite3.Connection, chunks: list[tuple[int, Ledge
         last = before[0] if before and before[0].end == chunk.start else None
         if last and len(last.digests) < _CHUNK_DIGEST_BYTES and last.end - last.start < _CHUNK_SPAN_BYTES:
             connection.execute(
-                "UPDATE _ledger SET end_offset = ?, digests = ? WHERE file_id = ? AND start_offset = ?",
+                "UPDATE OR FAIL _ledger SET end_offset = ?, digests = ? WHERE file_id = ? AND start_offset = ?",
                 (chunk.end, last.digests + chunk.digests, file_id, last.start),
             )
         else:

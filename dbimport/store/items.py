@@ -2,21 +2,33 @@
 
 import itertools
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable
 
 from dbimport.events.model import Item, Padded
 from dbimport.store import rows
 from dbimport.store.series import Series
 
-_BUFFER_BYTES = 1 << 20
+# More than a usual commit: if a page changes again once it is in the WAL, SQLite checksums all the later ones anew.
+_BUFFER_BYTES = 32 << 20
 
 
-def store_blob(connection: sqlite3.Connection, digest: int, data: bytes) -> int:
-    """The id of the one stored copy of `data`."""
-    for blob_id, stored in connection.execute("SELECT blob_id, data FROM _blobs WHERE digest = ?", (digest,)):
-        if stored == data:
-            return int(blob_id)
-    return connection.execute("INSERT INTO _blobs (digest, data) VALUES (?, ?)", (digest, data)).lastrowid or 0
+def store_blobs(connection: sqlite3.Connection, blobs: list[tuple[int, bytes]]) -> list[int]:
+    """Takes digests and data, and returns the id of the one stored copy of each."""
+    known: dict[int, list[tuple[int, bytes]]] = defaultdict(list)
+    sql = f"SELECT digest, blob_id, data FROM _blobs WHERE digest {rows.AMONG}"
+    for digest, *stored in connection.execute(sql, (rows.among({digest for digest, _ in blobs}),)):
+        known[digest].append(tuple(stored))
+    ids, new, new_ids = [], [], itertools.count(rows.next_id(connection, "_blobs"))
+    for digest, data in blobs:
+        blob_id = next((blob_id for blob_id, stored in known[digest] if stored == data), None)
+        if blob_id is None:
+            blob_id = next(new_ids)
+            known[digest].append((blob_id, data))
+            new.append((blob_id, digest, data))
+        ids.append(blob_id)
+    rows.insert(connection, "_blobs", new)
+    return ids
 
 
 class ItemWriter:
@@ -26,7 +38,8 @@ class ItemWriter:
         self._connection = connection
         self._ids = itertools.count(rows.next_id(connection, "_items"))
         self._items: list[tuple[object, ...]] = []
-        self._parts: list[tuple[int, int, int]] = []
+        self._parts: list[tuple[int, int]] = []
+        self._blobs: list[tuple[int, bytes]] = []  # one for each part
         self._hparams: list[tuple[object, ...]] = []
         self._buffered_bytes = 0
 
@@ -38,7 +51,9 @@ class ItemWriter:
             (item_id, series.series_id, series.points, epoch, 0, step, wall_time, dtype, shape, total, low, high, data)
         )
         for position, digest, blob in parts:
-            self._parts.append((item_id, position, store_blob(self._connection, digest, blob)))
+            self._parts.append((item_id, position))
+            self._blobs.append((digest, blob))
+            self._buffered_bytes += len(blob)
             series.max_parts = max(series.max_parts, position + 1)
         for hparam in hparams:
             self._hparams.append((item_id, *hparam))
@@ -49,9 +64,13 @@ class ItemWriter:
 
     def flush(self) -> None:
         rows.insert(self._connection, "_items", self._items)
-        rows.insert(self._connection, "_parts", self._parts)
+        if self._parts:
+            blob_ids = store_blobs(self._connection, self._blobs)
+            rows.insert(
+                self._connection, "_parts", [(*part, at) for part, at in zip(self._parts, blob_ids, strict=True)]
+            )
         rows.insert(self._connection, "_hparams", self._hparams)
-        self._items, self._parts, self._hparams, self._buffered_bytes = [], [], [], 0
+        self._items, self._parts, self._blobs, self._hparams, self._buffered_bytes = [], [], [], [], 0
 
     def mark_orphans(self, series: Series, limit_of: Callable[[int], int | None]) -> int:
         """As ScalarWriter.mark_orphans."""

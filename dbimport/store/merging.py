@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from dbimport.store import catalog, connection, rows
-from dbimport.store.items import store_blob
+from dbimport.store.items import store_blobs
 
 # The tables that are copied row for row. Any column named in _OWNERS, or in a map, is translated on the way.
 _TABLES = (
@@ -125,4 +125,4 @@ def _experiments(target: sqlite3.Connection) -> list[tuple[int, int]]:
 
 def _blobs(target: sqlite3.Connection) -> list[tuple[int, int]]:
     found = target.execute("SELECT blob_id, digest, data FROM other._blobs")
-    return [(old, store_blob(target, digest, data)) for old, digest, data in found]
+    return [(old, store_blobs(target, [(digest, data)])[0]) for old, digest, data in found]

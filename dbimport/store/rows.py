@@ -25,39 +25,34 @@ def among(values: Iterable[int | str]) -> str:
     return json.dumps(list(values))
 
 
-def _into(target: str, replace: bool = False) -> str:
-    # OR FAIL spares SQLite a statement journal; any failure rolls back the whole transaction anyway.
-    return f"INSERT OR {'REPLACE' if replace else 'FAIL'} INTO {target}"
+# OR FAIL spares SQLite a statement journal, which is a temporary file. A failure rolls back the transaction anyway.
+@functools.cache
+def insert_statement(target: str, columns: int, rows: int) -> str:
+    return f"INSERT OR FAIL INTO {target} VALUES " + ",".join([f"({','.join('?' * columns)})"] * rows)
 
 
 @functools.cache
-def insert_statement(target: str, columns: int, rows: int, replace: bool = False) -> str:
-    return f"{_into(target, replace)} VALUES " + ",".join([f"({','.join('?' * columns)})"] * rows)
+def _feed_statement(target: str, columns: int) -> str:
+    return f"INSERT OR FAIL INTO {target} SELECT {', '.join(f'c{at}' for at in range(columns))} FROM {feed.TABLE}"
 
 
-@functools.cache
-def _feed_statement(target: str, columns: int, replace: bool = False) -> str:
-    return f"{_into(target, replace)} SELECT {', '.join(f'c{at}' for at in range(columns))} FROM {feed.TABLE}"
-
-
-def _take_feed(connection: sqlite3.Connection, statement: str, rows: int) -> None:
+def _take_feed(connection: sqlite3.Connection, target: str, columns: int, rows: int) -> None:
     with lulls.lull() if rows >= _LULL_ROWS else contextlib.nullcontext():
-        connection.execute(statement)
+        connection.execute(_feed_statement(target, columns))
 
 
-def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row], replace: bool = False) -> None:
+def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row]) -> None:
     if not rows:
         return
     width = len(rows[0])
     if feed.is_on(connection):
-        statement = _feed_statement(table, width, replace)
-        native.kernel.feed_tuples(tuple(rows), width, lambda: _take_feed(connection, statement, len(rows)))
+        native.kernel.feed_tuples(tuple(rows), width, lambda: _take_feed(connection, table, width, len(rows)))
         return
     whole = len(rows) - len(rows) % _ROWS_PER_INSERT
     for start in range(0, whole, _ROWS_PER_INSERT):
         values = tuple(itertools.chain.from_iterable(rows[start : start + _ROWS_PER_INSERT]))
-        connection.execute(insert_statement(table, width, _ROWS_PER_INSERT, replace), values)
-    connection.executemany(insert_statement(table, width, 1, replace), rows[whole:])
+        connection.execute(insert_statement(table, width, _ROWS_PER_INSERT), values)
+    connection.executemany(insert_statement(table, width, 1), rows[whole:])
 
 
 def insert_packed(connection: sqlite3.Connection, target: str, rows: Bytes) -> None:
@@ -65,9 +60,7 @@ def insert_packed(connection: sqlite3.Connection, target: str, rows: Bytes) -> N
     if not rows:
         return
     if feed.is_on(connection):
-        native.kernel.feed_packed(
-            rows, lambda: _take_feed(connection, _feed_statement(target, 3), len(rows) // columns.ROW.size)
-        )
+        native.kernel.feed_packed(rows, lambda: _take_feed(connection, target, 3, len(rows) // columns.ROW.size))
         return
     data, step = memoryview(rows), _PACKED_ROWS_PER_INSERT * columns.ROW.size
     whole = len(data) - len(data) % step

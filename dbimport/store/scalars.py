@@ -98,7 +98,7 @@ class ScalarWriter:
             orphans += count * orphaned
             if orphaned != was_orphaned:
                 self._connection.execute(
-                    f"UPDATE _segments SET orphaned = ? WHERE {OF_SERIES} AND first_seq = ?",
+                    f"UPDATE OR FAIL _segments SET orphaned = ? WHERE {OF_SERIES} AND first_seq = ?",
                     (orphaned, series.series_id, seq),
                 )
         return orphans

@@ -74,6 +74,27 @@ def test_joining_two_tags_is_linear_and_the_summary_scans_no_points(ws, view):
     assert work_done(ws, "SELECT * FROM scalar_summary") < 40
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="it needs /proc")
+def test_a_poll_makes_no_temporary_file(ws):
+    statements, culprits = [], []
+
+    def trace(statement):
+        if any("etilqs" in os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd")):
+            culprits.append(statements[-1])
+        statements.append(statement)
+
+    ws.write(scalars(range(9)))
+    ws.reload()
+    with contextlib.closing(connection.connect(ws.db)) as opened:
+        multiplexer = dbimport.DbImportMultiplexer(lambda: opened)
+        multiplexer.AddRunsFromDirectory(ws.logs, "exp")
+        opened.set_trace_callback(trace)
+        for step in range(9, 70, 6):
+            ws.append(scalars(range(step, step + 6)), logs.image(b"%d" % step), logs.histogram())
+            multiplexer.Reload()
+    assert "COMMIT" in statements and culprits[:1] == []
+
+
 def test_small_polls_are_packed(ws):
     with dbimport.DbImportMultiplexer(lambda: sqlite3.connect(ws.db)) as multiplexer:
         multiplexer.AddRunsFromDirectory(ws.logs, "exp")
