@@ -51,6 +51,12 @@ def test_kernel_writes_numbers_as_python_does():
     assert [number for bucket in json.loads(written) for number in bucket] == numbers
 
 
+@pytest.mark.parametrize("size", [12287, 12288, 12289, 24583, 1_000_003])
+def test_long_checksums_agree(size):
+    data = random.Random(size).randbytes(size)
+    assert native.kernel.crc32c(data) == native.kernel.crc32c_portable(data) == logs.google_crc32c.value(data)
+
+
 def test_group_refuses_a_point_without_a_group():
     with pytest.raises(IndexError):
         native.kernel.group(((columns.POINT.pack(1, 0, 0, 0, 0), columns.pack_indexes([0])),), 1)

@@ -42,8 +42,36 @@ static uint32_t crc32c_portable(const uint8_t *at, size_t size) {
 #endif
 
 #ifdef CRC_TARGET
+enum { LANE_BYTES = 4096 };
+static uint32_t after_a_lane[32]; /* what each bit of a CRC turns into over LANE_BYTES zeros */
+
+static uint32_t skip_a_lane(uint32_t crc) {
+    uint32_t moved = 0;
+    for (int bit = 0; bit < 32; bit++) moved ^= after_a_lane[bit] & -(crc >> bit & 1);
+    return moved;
+}
+
+/* The instruction takes three cycles and one can start in each, so three stretches go at once. A CRC is linear. */
+CRC_TARGET static uint32_t add_three_lanes(uint32_t first, const uint8_t *at) {
+    uint32_t second = 0, third = 0;
+    for (const uint8_t *end = at + LANE_BYTES; at < end; at += 8) {
+        first = CRC_8(first, load_u64(at));
+        second = CRC_8(second, load_u64(at + LANE_BYTES));
+        third = CRC_8(third, load_u64(at + 2 * LANE_BYTES));
+    }
+    return skip_a_lane(skip_a_lane(first) ^ second) ^ third;
+}
+
+CRC_TARGET static void init_lanes(void) {
+    for (int bit = 0; bit < 32; bit++) {
+        after_a_lane[bit] = 1u << bit;
+        for (int at = 0; at < LANE_BYTES; at += 8) after_a_lane[bit] = CRC_8(after_a_lane[bit], 0);
+    }
+}
+
 CRC_TARGET static inline uint32_t crc32c_hardware(const uint8_t *at, size_t size) {
     uint32_t crc = UINT32_MAX;
+    for (; size >= 3 * LANE_BYTES; at += 3 * LANE_BYTES, size -= 3 * LANE_BYTES) crc = add_three_lanes(crc, at);
     for (; size >= 8; at += 8, size -= 8) crc = CRC_8(crc, load_u64(at));
     if (size & 4) crc = CRC_4(crc, load_u32(at)), at += 4;
     for (size &= 3; size; at++, size--) crc = CRC_1(crc, *at);
@@ -66,7 +94,7 @@ static void crc32c_init(void) {
             crc_table[slice][byte] = crc_table[0][crc & 0xff] ^ (crc >> 8);
         }
 #ifdef CRC_TARGET
-    if (CRC_AVAILABLE) crc32c = crc32c_hardware;
+    if (CRC_AVAILABLE) init_lanes(), crc32c = crc32c_hardware;
 #endif
 }
 

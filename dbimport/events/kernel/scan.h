@@ -159,11 +159,11 @@ static inline Buckets begin_buckets(Scan *scan, Row row) {
 }
 
 static bool add_bucket(Scan *scan, Buckets *buckets, double left, double right, double count) {
-    char *out = buffer_reserve(&scan->json, 3 * NUMBER_MAX_CHARS + 8), *json = scan->json.data;
+    char *out = buffer_reserve(&scan->json, 4 * NUMBER_MAX_CHARS + 8), *json = scan->json.data;
     if (!out) return false;
     bool first = !buckets->right_size;
     if (first) buckets->histogram.min = left;
-    out = write_chars(out, first ? "[[" : ",[", 2);
+    *out++ = first ? '[' : ',', *out++ = '[';
     if (!first && left == buckets->right) out = write_chars(out, json + buckets->right_start, (int)buckets->right_size);
     else if (!(out = write_number(out, left))) return false;
     *out++ = ',';
