@@ -171,12 +171,16 @@ def check_columns_agree(rng):
         data = [(rng.randrange(3), 0, step, number(rng), number(rng)) for step in steps]
         return b"".join(columns.POINT.pack(*row) for row in data)
 
-    chunks = tuple((points(), columns.pack_indexes(rng.sample(range(5), 3))) for _ in range(rng.randrange(1, 4)))
+    def chunk():
+        return points(), columns.pack_indexes(rng.sample(range(4), 3)), rng.randrange(2)
+
+    chunks = tuple(chunk() for _ in range(rng.randrange(1, 4)))
     data, counts, summaries = columns.python_group(chunks, 5)
     assert repr(_kernel.group(chunks, 5)) == repr((data, counts, summaries))
     stretches = tuple((at, rng.choice([0, 1020, 2047]), count, 2, at % 2) for at, count in enumerate(counts))
     first_id = rng.choice([1, -(2**46)])
-    assert repr(_kernel.segments(data, stretches, first_id)) == repr(columns.python_segments(data, stretches, first_id))
+    ours, theirs = (its(data, stretches, first_id) for its in (_kernel.segments, columns.python_segments))
+    assert repr([*columns.SEGMENT.iter_unpack(ours)]) == repr([*columns.SEGMENT.iter_unpack(theirs)])
     stored = [tuple(None if cell != cell else cell for cell in row) for row in columns.ROW.iter_unpack(data)]
     assert _kernel.pack_rows(stored) == columns.python_pack_rows(stored) and _kernel.pack_rows([]) == b""
 
@@ -201,7 +205,7 @@ def check_inserts_agree(rng):
             db.execute(f"CREATE TABLE tuples ({', '.join(f'c{at}' for at in range(width))})")
             db.execute("CREATE TABLE packed (a, b, c)")
             rows.insert(db, "tuples", tuples)
-            rows.insert_packed(db, "packed", packed)
+            rows.insert_packed(db, "packed", columns.ROW, packed)
             stored.append(repr([db.execute(f"SELECT * FROM {table}").fetchall() for table in ("tuples", "packed")]))
     assert stored[0] == stored[1]
 

@@ -15,14 +15,16 @@ ROW = struct.Struct("=qdd")
 """Step, wall time, value."""
 POINT = struct.Struct("=IIqdd")
 """The index of a key and of a record in one batch, then a ROW."""
+SEGMENT = struct.Struct("=qqqqqqqqqddddd")
+"""A row of the table _segments. Positions are doubles, so that they can be NaN, which is stored as NULL."""
 
 StoredRow = tuple[int, float | None, float | None]
+Chunk = tuple[bytes, bytes, int]
+"""POINTs, a packed index for each of their keys, and a number to add to those, which gives each key's group."""
 Summary = tuple[int, float, int, float]
 """Of some points: the first's step and wall time, the highest step, and the newest usable wall time or 0."""
 Stretch = tuple[int, int, int, int, int]
 """Consecutive points of a series: its id, the first's seq, how many they are, their epoch, and 1 if orphaned."""
-Segment = tuple[float | None, ...]
-"""A row of the table _segments."""
 
 BLOCK_POINTS = 1024  # no segment spans a multiple of this in seq
 
@@ -43,14 +45,14 @@ def python_pack_rows(rows: Iterable[StoredRow]) -> bytes:
     )
 
 
-def python_group(chunks: tuple[tuple[bytes, bytes], ...], groups: int) -> tuple[bytes, list[int], list[Summary]]:
+def python_group(chunks: tuple[Chunk, ...], groups: int) -> tuple[bytes, list[int], list[Summary]]:
     """Sorts points into groups, keeping their order. Returns the rows, and each group's size and summary.
 
-    Each chunk is points, and packed indexes that give the group of each of its keys. An empty group's summary is zeros.
+    An empty group's summary is zeros.
     """
     rows = [bytearray() for _ in range(groups)]
-    for points, table in chunks:
-        targets = [rows[index] for index in memoryview(table).cast("I")]
+    for points, table, base in chunks:
+        targets = [rows[base + index] for index in memoryview(table).cast("I")]
         for key, row in struct.iter_unpack(f"=I4x{ROW.size}s", points):
             targets[key] += row
     counts = [len(group) // ROW.size for group in rows]
@@ -66,41 +68,34 @@ def _summarize(rows: memoryview) -> Summary:
     return steps[0], wall_times[0], max(steps), newest
 
 
-def python_segments(rows: Bytes, stretches: tuple[Stretch, ...], first_id: int) -> list[Segment]:
-    """The segments of rows that get consecutive ids, and belong to one stretch after another."""
-    segments: list[Segment] = []
+def python_segments(rows: Bytes, stretches: tuple[Stretch, ...], first_id: int) -> bytes:
+    """The SEGMENTs of rows that get consecutive ids, and belong to one stretch after another."""
+    segments = []
     rest = memoryview(rows)
     for series_id, seq, count, epoch, orphaned in stretches:
         end = seq + count
         while seq < end:
             size = min(end - seq, BLOCK_POINTS - seq % BLOCK_POINTS)
             extremes = _extremes(rest[: size * ROW.size])
-            segments.append((int(first_id < 0), series_id, seq, first_id, size, epoch, orphaned, *extremes))
+            segments.append(SEGMENT.pack(first_id < 0, series_id, seq, first_id, size, epoch, orphaned, *extremes))
             rest, seq, first_id = rest[size * ROW.size :], seq + size, first_id + size
-    return segments
+    return b"".join(segments)
 
 
-def _extremes(rows: memoryview) -> tuple[float | None, ...]:
+def _extremes(rows: memoryview) -> tuple[float, ...]:
     """Min and max step, min and max value, and where the first min, max and NaN are."""
     steps = rows.cast("q")[::3].tolist()
     values: list[float] = list(rows.cast("d")[2::3].tolist())
     numbers = list(itertools.filterfalse(math.isnan, values))
-    nan_at = list(map(math.isnan, values)).index(True) if len(numbers) < len(values) else None
+    nan_at = list(map(math.isnan, values)).index(True) if len(numbers) < len(values) else math.nan
     if not numbers:
-        return min(steps), max(steps), math.nan, math.nan, None, None, nan_at
+        return min(steps), max(steps), *[math.nan] * 4, nan_at
     low, high = min(numbers), max(numbers)
     return min(steps), max(steps), low, high, values.index(low), values.index(high), nan_at
 
 
-def flatten(rows: Bytes) -> list[float]:
-    """The numbers of all the rows in one list."""
-    numbers: list[float] = list(memoryview(rows).cast("d").tolist())
-    numbers[::3] = memoryview(rows).cast("q")[::3].tolist()
-    return numbers
-
-
-group: Callable[[tuple[tuple[bytes, bytes], ...], int], tuple[bytes, list[int], list[Summary]]] = python_group
-segments: Callable[[Bytes, tuple[Stretch, ...], int], list[Segment]] = python_segments
+group: Callable[[tuple[Chunk, ...], int], tuple[bytes, list[int], list[Summary]]] = python_group
+segments: Callable[[Bytes, tuple[Stretch, ...], int], bytes] = python_segments
 pack_rows: Callable[[Iterable[StoredRow]], bytes] = python_pack_rows
 if native.AVAILABLE:
     group, segments, pack_rows = native.kernel.group, native.kernel.segments, native.kernel.pack_rows

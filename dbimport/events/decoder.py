@@ -53,24 +53,25 @@ class _KernelTags(dict[Key, Tag]):
         self._book = book
 
     def __missing__(self, key: Key) -> Tag:
-        form, name, own = _read_key(key)
-        kind, plugin, legacy = _KERNEL_FORMS[form]
-        metadata = own if legacy else self._book.metadata(name, own)
-        if metadata.plugin != plugin:
-            raise _MisreadError
-        tag = self[key] = self._book.tag(name, kind, metadata)
+        tag, plugin = _read_key(key)
+        if tag.metadata.plugin != plugin:
+            tag = Tag(tag.name, tag.kind, self._book.metadata(tag.name, tag.metadata))
+            if tag.metadata.plugin != plugin:
+                raise _MisreadError
+        tag = self[key] = self._book.adopt(tag)
         return tag
 
 
 @functools.lru_cache(maxsize=1024)  # the runs of a sweep have the same tags
-def _read_key(key: Key) -> tuple[int, str, Metadata]:
+def _read_key(key: Key) -> tuple[Tag, str]:
+    """The tag as far as the key alone tells, and the plugin that the kernel took it for."""
     form, length = KEY_PREFIX.unpack_from(key)
     own = protos.parse_metadata(key[KEY_PREFIX.size + length :])
     if own is None:
         raise _MisreadError
-    _, plugin, legacy = _KERNEL_FORMS[form]
+    kind, plugin, legacy = _KERNEL_FORMS[form]
     name = names.escape(key[KEY_PREFIX.size : KEY_PREFIX.size + length])
-    return form, name, values.as_plugin(own, plugin) if legacy else own
+    return Tag(name, kind, values.as_plugin(own, plugin) if legacy else own), plugin
 
 
 class Decoder:

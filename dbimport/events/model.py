@@ -49,12 +49,13 @@ class Metadata(NamedTuple):
 
 
 class Tag:
-    """One tag of one kind in one run. A TagBook makes each only once, so it compares and hashes by identity."""
+    """One tag of one kind. A run's TagBook holds one for each key, so within a run they compare by identity."""
 
-    __slots__ = ("kind", "metadata", "name")
+    __slots__ = ("key", "kind", "metadata", "name")
 
     def __init__(self, name: str, kind: Kind, metadata: Metadata) -> None:
         self.name, self.kind, self.metadata = name, kind, metadata
+        self.key = (name, metadata.plugin, kind)
 
 
 class Padded(NamedTuple):

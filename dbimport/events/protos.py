@@ -78,14 +78,20 @@ def parse_metadata(payload: bytes) -> Metadata | None:
     return None if metadata is None else read_metadata(metadata)
 
 
-def read_hparams(content: bytes) -> tuple[tuple[str, float | str | None, str], ...]:
-    """The name, value and type of each hyperparameter in the hparams plugin's content."""
+@functools.cache
+def _hparams_class() -> Any:
     from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-    data = parse(HParamsPluginData, content)
+    return HParamsPluginData
+
+
+def read_hparams(content: bytes) -> tuple[tuple[str, float | str | None, str], ...]:
+    """The name, value and type of each hyperparameter in the hparams plugin's content."""
+    data = parse(_hparams_class(), content)
     if data is None:
         raise BadValueError("its content is not an HParamsPluginData proto")
-    return tuple((name, *_read_hparam(value)) for name, value in sorted(data.session_start_info.hparams.items()))
+    hparams = data.session_start_info.hparams
+    return tuple([(name, *_read_hparam(hparams[name])) for name in sorted(hparams)])
 
 
 def _read_hparam(value: Any) -> tuple[float | str | None, str]:

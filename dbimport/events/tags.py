@@ -18,13 +18,13 @@ class TagBook:
         return own if own.plugin else self._first.get(name, own)
 
     def tag(self, name: str, kind: Kind, metadata: Metadata) -> Tag:
-        key = (name, metadata.plugin, kind)
-        tag = self._tags.get(key)
-        if tag is None:
-            tag = self._tags[key] = Tag(name, kind, metadata)
-            if metadata.plugin:
-                self._first.setdefault(name, metadata)
-        return tag
+        return self._tags.get((name, metadata.plugin, kind)) or self.adopt(Tag(name, kind, metadata))
+
+    def adopt(self, tag: Tag) -> Tag:
+        """The run's own tag with this key, which is `tag` if it has none yet."""
+        if tag.metadata.plugin:
+            self._first.setdefault(tag.name, tag.metadata)
+        return self._tags.setdefault(tag.key, tag)
 
     def mark(self) -> tuple[int, int]:
         return len(self._first), len(self._tags)

@@ -10,7 +10,7 @@ from dbimport.events.decoder import Decoder
 from dbimport.events.model import Problem
 from dbimport.loading import damage
 from dbimport.loading.identity import Examiner, Ledgers, Relation
-from dbimport.loading.location import Entry, Location
+from dbimport.loading.location import Entry, Location, Reader
 from dbimport.loading.tailing import Follower
 from dbimport.loading.window import FileChangedError, Window
 from dbimport.store.state import FileChanged, FileRewound, FileState, Message, PathChanged, PathState, Run
@@ -45,6 +45,8 @@ def changed_names(run: Run, entries: dict[str, Entry]) -> list[str]:
 
 def backlog_bytes(run: Run, entries: dict[str, Entry], files: list[FileState]) -> int:
     """How much of a run has not been looked at."""
+    if not (files or run.paths):
+        return sum([entry.size for entry in entries.values()])
     seen = {file.name: file.consumed for file in files if not file.replaced}
     return sum(
         max(0, entries[name].size - max(seen.get(name, 0), run.paths[name].size if name in run.paths else 0))
@@ -96,7 +98,8 @@ class RunLoader:
         if not entry.regular or not entry.size:
             yield from self._record(name, PathState(0, entry.stamp, None if entry.regular else _NOT_REGULAR))
             return
-        with self._examine(name) as examiner:
+        with self._context.location.open(self.run.directory, name) as reader:
+            examiner = self._examiner(name, reader)
             file, relation = yield from self._identify(name, examiner)
             if relation is Relation.NEEDS_LEDGER:
                 self.wanted_ledgers |= examiner.wanted
@@ -126,22 +129,23 @@ class RunLoader:
         if file.left_out - skip or any(damage.has_healed(window, *gap, check) for gap in file.gaps):
             file = self.files[file.file_id] = FileState(file.file_id, name)
             yield FileRewound(self.run, file, skip)
-        elif file.replaced or file.name not in self.entries or _rank(name) < _rank(file.name):
+        elif file.replaced or file.name not in self.entries or (name != file.name and _rank(name) < _rank(file.name)):
             file = self.files[file.file_id] = file._replace(name=name, replaced=False)
             yield FileChanged(self.run, file)
 
         follower = Follower(self.run, window, self._decoder, check, self._context.batch_records)
-        for batch in follower.batches(file._replace(name=name)):
+        for batch in follower.batches(file if file.name == name else file._replace(name=name)):
             self.files[file.file_id] = batch.file
             yield batch
         return follower.problem
 
     def _hand_over(self, file: FileState) -> Generator[Message, None, bool]:
         """Looks for another path that holds a file whose own path no longer does."""
+        location = self._context.location
         for name in sorted(self.entries.keys() - {file.name}, key=_rank):
             if self.entries[name].regular and self.entries[name].size >= file.consumed > 0:
-                with contextlib.suppress(OSError, FileChangedError), self._examine(name) as examiner:
-                    if examiner.relation(file, {}) is Relation.HOLDS:
+                with contextlib.suppress(OSError, FileChangedError), location.open(self.run.directory, name) as reader:
+                    if self._examiner(name, reader).relation(file, {}) is Relation.HOLDS:
                         self.files[file.file_id] = file._replace(name=name)
                         yield FileChanged(self.run, self.files[file.file_id])
                         return True
@@ -159,10 +163,8 @@ class RunLoader:
     def _held_by(self, name: str) -> list[FileState]:
         return [file for file in self.files.values() if file.name == name and not file.replaced]
 
-    @contextlib.contextmanager
-    def _examine(self, name: str) -> Iterator[Examiner]:
-        with self._context.location.open(self.run.directory, name) as reader:
-            yield Examiner(Window(reader, self.entries[name].size, self._context.batch_bytes), self._context.checksum)
+    def _examiner(self, name: str, reader: Reader) -> Examiner:
+        return Examiner(Window(reader, self.entries[name].size, self._context.batch_bytes), self._context.checksum)
 
     def _record(self, name: str, path: PathState | None) -> Iterator[Message]:
         if self._paths.get(name) != path:

@@ -28,7 +28,7 @@ def _stamp(status: os.stat_result, now: float) -> str:
     tick = _FINE_TICK_SECONDS if status.st_ctime_ns % 10**9 else _COARSE_TICK_SECONDS
     if abs(now - status.st_ctime) < tick:
         return ""
-    return "{}:{}:{}:{}".format(*_marks_of(status))
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
 @dataclass(slots=True)
@@ -89,6 +89,7 @@ class LocalLocation:
     def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
         self._root = os.path.realpath(path)
         self.key = names.from_os(self._root)
+        self._prefix = os.path.join(self._root, "")
         self._clock = clock
         self._seen: dict[str, _Directory] = {}
         self._pace: Pace | None = None
@@ -113,7 +114,7 @@ class LocalLocation:
         return Traffic()
 
     def _path(self, relative: str) -> str:
-        return os.path.join(self._root, names.to_os(relative))
+        return self._prefix + names.to_os(relative)
 
     def _walk(self, exclude: tuple[str, ...], trust_quiet: bool) -> Listing:
         """Real directories come before links, so that a link to one of them is never taken for the run."""

@@ -21,6 +21,8 @@ _EVERY_STEP = -(2**63)
 
 Restart = tuple[float | None, int]
 """Wall time and step."""
+Files = list[tuple[int, int, int]]
+"""Of each file of a run: its id, whether it was replaced, and how many STARTs it has."""
 
 
 class _Timeline:
@@ -50,25 +52,22 @@ def _limit(cutoff: int | None, own_starts: list[int], epoch: int) -> int | None:
     return _lower(cutoff, own_starts[first_later] if first_later < len(own_starts) else None)
 
 
-def apply(table: SeriesTable, restarted_files: set[int], scalars: ScalarWriter, items: ItemWriter) -> None:
-    """Brings the orphans of the table's runs up to date. `restarted_files` have had a START in this transaction."""
-    by_run: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+def concerned(table: SeriesTable) -> dict[int, Files]:
+    """The table's runs in which a point may be an orphan, or may cease to be one. Most runs have one plain file."""
+    by_run: dict[int, Files] = defaultdict(list)
     query = f"SELECT run_id, file_id, replaced, epoch FROM _files WHERE run_id {rows.AMONG}"
     for row in table.connection.execute(query, (rows.among(table.runs),)):
         by_run[row[0]].append(row[1:])
+    found = {}
     for run_id, files in by_run.items():
-        run, (_, replaced, starts) = table.runs[run_id], files[0]
-        if len(files) > 1 or replaced or starts > 1 or any(s.cutoff is not None for s in run.series.values()):
-            _apply(run, files, restarted_files, scalars, items)
+        series, (_, replaced, starts) = table.runs[run_id].series, files[0]
+        if len(files) > 1 or replaced or starts > 1 or (series and any(s.cutoff is not None for s in series.values())):
+            found[run_id] = files
+    return found
 
 
-def _apply(
-    run: RunSeries,
-    files: list[tuple[int, int, int]],
-    restarted_files: set[int],
-    scalars: ScalarWriter,
-    items: ItemWriter,
-) -> None:
+def apply(run: RunSeries, files: Files, restarted_files: set[int], scalars: ScalarWriter, items: ItemWriter) -> None:
+    """Brings a run's orphans up to date. `restarted_files` have had a START in this transaction."""
     connection = run.table.connection
     replaced = {file_id for file_id, is_replaced, _ in files if is_replaced}
     starts: dict[int, list[Restart]] = {

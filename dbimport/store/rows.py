@@ -5,14 +5,14 @@ import functools
 import itertools
 import json
 import sqlite3
+import struct
 from collections.abc import Iterable, Sequence
 
-from dbimport.events import columns, native
+from dbimport.events import native
 from dbimport.events.framing import Bytes
 from dbimport.store import feed, lulls
 
 _ROWS_PER_INSERT = 128
-_PACKED_ROWS_PER_INSERT = 1024
 _LULL_ROWS = 2048  # fewer are in before a loader could use the time
 
 Row = tuple[object, ...]
@@ -55,20 +55,19 @@ def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row]) -> N
     connection.executemany(insert_statement(table, width, 1), rows[whole:])
 
 
-def insert_packed(connection: sqlite3.Connection, target: str, rows: Bytes) -> None:
-    """Inserts columns.ROWs. `target` names a table and three of its columns."""
+def insert_packed(connection: sqlite3.Connection, target: str, layout: struct.Struct, rows: Bytes) -> None:
+    """`layout` has a q or a d for each column."""
     if not rows:
         return
+    codes, count = layout.format.lstrip("="), len(rows) // layout.size
     if feed.is_on(connection):
-        native.kernel.feed_packed(rows, lambda: _take_feed(connection, target, 3, len(rows) // columns.ROW.size))
+        native.kernel.feed_packed(rows, codes, lambda: _take_feed(connection, target, len(codes), count))
         return
-    data, step = memoryview(rows), _PACKED_ROWS_PER_INSERT * columns.ROW.size
-    whole = len(data) - len(data) % step
-    for start in range(0, whole, step):
-        connection.execute(
-            insert_statement(target, 3, _PACKED_ROWS_PER_INSERT), columns.flatten(data[start : start + step])
-        )
-    insert(connection, target, list(columns.ROW.iter_unpack(data[whole:])))
+    many = struct.Struct("=" + codes * _ROWS_PER_INSERT)
+    whole = len(rows) - len(rows) % many.size
+    statement = insert_statement(target, len(codes), _ROWS_PER_INSERT)
+    connection.executemany(statement, many.iter_unpack(memoryview(rows)[:whole]))
+    insert(connection, target, list(layout.iter_unpack(rows[whole:])))
 
 
 def next_id(connection: sqlite3.Connection, table: str) -> int:

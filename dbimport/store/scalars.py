@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from dbimport.events import columns
-from dbimport.events.columns import ROW, Segment, Stretch
+from dbimport.events.columns import ROW, SEGMENT, Stretch
 from dbimport.store import rows
 from dbimport.store.series import Series
 
@@ -32,12 +32,13 @@ class _Pending:
 
     first_id: int
     stretches: list[Stretch] = field(default_factory=list)
-    data: list[bytes] = field(default_factory=list)
+    pieces: list[bytes] = field(default_factory=list)
 
-    def take(self) -> tuple[bytes, list[Segment]]:
-        data = b"".join(self.data)
+    def take(self) -> tuple[bytes, bytes]:
+        """Their rows and their segments."""
+        data = b"".join(filter(None, self.pieces))  # one piece alone is not copied
         segments = columns.segments(data, tuple(self.stretches), self.first_id)
-        self.first_id, self.stretches, self.data = self.first_id + len(data) // ROW.size, [], []
+        self.first_id, self.stretches, self.pieces = self.first_id + len(data) // ROW.size, [], []
         return data, segments
 
 
@@ -51,27 +52,32 @@ class ScalarWriter:
         self._loose = _Pending(_FIRST_LOOSE_ID if last_loose is None else last_loose + 1)
         self._loosened: set[int] = set()
 
-    def append(self, epoch: int, data: bytes, groups: Iterable[tuple[Series, int]]) -> None:
-        """`data` holds the rows of one series after another. `groups` says whose, and how many each."""
+    def append(self, data: bytes, groups: Iterable[tuple[Series, int, int]]) -> None:
+        """`data` holds the rows of one series after another. `groups` says whose, of which epoch, and how many."""
         start = end = 0  # the rows between them go to the end of the table, in one piece
-        for series, count in groups:
+        for series, epoch, count in groups:
             stays_loose = (
                 series.points and count < _SMALL_POLL_POINTS and series.loose + count < _packing_threshold(series)
             )
             if stays_loose or series.loose:
-                self._packed.data.append(data[start:end])
+                self._packed.pieces.append(data[start:end])
                 start = end + count * ROW.size
                 (self._loosen if stays_loose else self._pack)(series, epoch, data[end:start])
             else:
                 self._packed.stretches.append((series.series_id, series.points, count, epoch, 0))
             series.points += count
             end += count * ROW.size
-        self._packed.data.append(data[start:])
+        self._packed.pieces.append(data[start:])
+
+    def append_first(self, data: bytes, stretches: list[Stretch]) -> None:
+        """As append(), for series that had no points and have counted these already."""
+        self._packed.stretches += stretches
+        self._packed.pieces.append(data)
 
     def flush(self) -> None:
         data, segments = self._packed.take()
-        rows.insert_packed(self._connection, "_points (step, wall_time, value)", data)
-        rows.insert(self._connection, "_segments", segments)
+        rows.insert_packed(self._connection, "_points (step, wall_time, value)", ROW, data)
+        rows.insert_packed(self._connection, "_segments", SEGMENT, segments)
         ids = itertools.count(self._loose.first_id)
         data, segments = self._loose.take()
         rows.insert(
@@ -79,7 +85,7 @@ class ScalarWriter:
             "_points (step, wall_time, value, id)",
             [(*row, next(ids)) for row in ROW.iter_unpack(data)],
         )
-        rows.insert(self._connection, "_segments", segments)
+        rows.insert_packed(self._connection, "_segments", SEGMENT, segments)
         self._loosened.clear()
 
     def mark_orphans(self, series: Series, limit_of: Callable[[int], int | None]) -> int:
@@ -114,12 +120,12 @@ class ScalarWriter:
             stretches.append((series.series_id, seq, len(list(group)), epoch, int(orphaned)))
             seq += stretches[-1][2]
         segments = columns.segments(columns.pack_rows(points), tuple(stretches), first_id)
-        rows.insert(self._connection, "_segments", segments)
+        rows.insert_packed(self._connection, "_segments", SEGMENT, segments)
         return sum(size * orphaned for _, _, size, _, orphaned in stretches)
 
     def _loosen(self, series: Series, epoch: int, data: bytes) -> None:
         self._loose.stretches.append((series.series_id, series.points, len(data) // ROW.size, epoch, 0))
-        self._loose.data.append(data)
+        self._loose.pieces.append(data)
         self._loosened.add(series.series_id)
         series.loose += len(data) // ROW.size
 
@@ -144,6 +150,6 @@ class ScalarWriter:
             data = stretches.pop()[1] + data
         for (its_epoch, orphaned), stretch in [*stretches, ((epoch, 0), data)]:
             self._packed.stretches.append((series.series_id, seq, len(stretch) // ROW.size, its_epoch, orphaned))
-            self._packed.data.append(stretch)
+            self._packed.pieces.append(stretch)
             seq += len(stretch) // ROW.size
         series.loose = 0

@@ -3,10 +3,10 @@
 import itertools
 import operator
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from dbimport.events.columns import Summary
+from dbimport.events.columns import Stretch, Summary
 from dbimport.events.model import Tag
 from dbimport.store import rows
 
@@ -44,6 +44,7 @@ class SeriesTable:
         self._first_new_id = rows.next_id(connection, "_series")
         self.series_ids = itertools.count(self._first_new_id)
         self.new_tags: list[tuple[object, ...]] = []
+        self.new_series: list[tuple[object, ...]] = []
         self.changed: dict[int, Series] = {}
         self.runs = {run_id: RunSeries(self, run_id) for run_id in run_ids}
         found = connection.execute(
@@ -60,7 +61,8 @@ class SeriesTable:
     def save(self) -> None:
         rows.insert(self.connection, "Tags", self.new_tags)
         changed = self.changed.values()
-        rows.insert(self.connection, "_series", [_as_row(s) for s in changed if s.series_id >= self._first_new_id])
+        self.new_series += [_as_row(s) for s in changed if s.series_id >= self._first_new_id]
+        rows.insert(self.connection, "_series", sorted(self.new_series))
         self.connection.executemany(
             f"UPDATE _series SET {' = ?, '.join(_CHANGING)} = ? WHERE series_id = ?",
             [_as_update(s) for s in changed if s.series_id < self._first_new_id],
@@ -75,37 +77,43 @@ class RunSeries:
         self.table, self.run_id = table, run_id
         self.tag_ids: dict[tuple[str, str, str], int] = {}
         self.series: dict[tuple[int, int], Series] = {}
-        self._ids: dict[Tag, int] = {}
 
-    def add_tags(self, tags: Iterable[Tag]) -> None:
+    def ids_of(self, tags: Iterable[Tag]) -> list[int]:
         """Tags get their ids in order of first use, which is how a resumed import knows whose metadata came first."""
-        for tag in tags:
-            plugin, content, display_name, description, data_class = tag.metadata
-            key = (tag.name, plugin, tag.kind)
-            tag_id = self.tag_ids.get(key)
-            if tag_id is None:
-                tag_id = self.tag_ids[key] = next(self.table.tag_ids)
-                self.table.new_tags.append(
-                    (tag_id, self.run_id, tag.name, display_name, plugin, content, description, data_class, tag.kind)
-                )
-            self._ids[tag] = tag_id
+        known = self.tag_ids
+        return [known.get(tag.key) or self._add_tag(tag) for tag in tags]
 
-    def to_append(self, file_id: int, coming: Iterable[tuple[Tag, Summary]]) -> list[Series]:
-        """The series that are about to get points, with all noted of those points but their number."""
-        found, changed = [], self.table.changed
-        for tag, (step, wall_time, max_step, newest) in coming:
-            if tag not in self._ids:
-                self.add_tags([tag])
-            key = tag_id, _ = self._ids[tag], file_id
-            series = self.series.get(key)
-            if series is None:
-                series = Series(next(self.table.series_ids), tag_id, file_id, step, wall_time, max_step, newest)
-                self.series[key] = series
-            else:
-                series.max_step, series.newest_wall_time = (
-                    max(series.max_step, max_step),
-                    max(series.newest_wall_time, newest),
-                )
-            changed[series.series_id] = series
-            found.append(series)
-        return found
+    def _add_tag(self, tag: Tag) -> int:
+        plugin, content, display_name, description, data_class = tag.metadata
+        tag_id = self.tag_ids[tag.key] = next(self.table.tag_ids)
+        self.table.new_tags.append(
+            (tag_id, self.run_id, tag.name, display_name, plugin, content, description, data_class, tag.kind)
+        )
+        return tag_id
+
+    def to_append(self, tag: Tag, file_id: int, summary: Summary) -> Series:
+        """The series that is about to get points, with all noted of those points but their number."""
+        key = tag_id, _ = self.tag_ids.get(tag.key) or self._add_tag(tag), file_id
+        series = self.series.get(key)
+        if series is None:
+            series = self.series[key] = Series(next(self.table.series_ids), tag_id, file_id, *summary)
+        else:
+            series.max_step = max(series.max_step, summary[2])
+            series.newest_wall_time = max(series.newest_wall_time, summary[3])
+        self.table.changed[series.series_id] = series
+        return series
+
+    def add_finished(
+        self, tags: Iterable[Tag], file_id: int, epoch: int, groups: Iterator[tuple[int, Summary]]
+    ) -> list[Stretch]:
+        """Adds new series that nothing else in this transaction looks at, and so need no object.
+
+        It takes a count and a summary from `groups` for each tag.
+        """
+        stretches, ids, new_series = [], self.table.series_ids, self.table.new_series
+        for tag_id, (count, (step, wall_time, max_step, newest)) in zip(self.ids_of(tags), groups, strict=False):
+            if count:
+                series_id = next(ids)
+                new_series.append((series_id, tag_id, file_id, step, wall_time, max_step, newest, count, 0, 0, 0, None))
+                stretches.append((series_id, 0, count, epoch, 0))
+        return stretches

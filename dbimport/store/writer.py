@@ -8,10 +8,11 @@ import itertools
 import sqlite3
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dbimport.events import columns
-from dbimport.events.columns import POINT, is_usable_time
+from dbimport.events.columns import POINT, Summary, is_usable_time
 from dbimport.events.model import Item, Problem, Tag
 from dbimport.store import catalog, deletion, files, restarts, rows
 from dbimport.store.checkpoints import Checkpointer
@@ -35,6 +36,10 @@ class _Epoch:
     groups: dict[Tag, int] = field(default_factory=lambda: defaultdict(itertools.count().__next__))
     chunks: list[tuple[bytes, bytes]] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
+
+
+_Placed = tuple[RunSeries, int, int, _Epoch]
+"""An epoch's points, after their run, file id and epoch."""
 
 
 @dataclass(slots=True)
@@ -61,6 +66,7 @@ class _Changes:
 class SqliteWriter:
     def __init__(self, store: Store) -> None:
         self._store, self._checkpointer = store, Checkpointer(store.connection)
+        self._commit_bytes = MIN_COMMIT_BYTES // 3  # until the first commit, SQLite has nothing to do
         self._changes = _Changes()
 
     def add_batch(self, batch: EventBatch) -> None:
@@ -85,10 +91,11 @@ class SqliteWriter:
         changes.row_bytes += len(decoded.points) + objects * _ROW_OBJECT_BYTES
         changes.data_bytes += decoded.item_bytes
         if (
-            changes.row_bytes >= max(MIN_COMMIT_BYTES, len(epoch.groups) * _BYTES_PER_TAG)
+            changes.row_bytes >= max(self._commit_bytes, len(epoch.groups) * _BYTES_PER_TAG)
             or changes.row_bytes + changes.data_bytes >= MAX_COMMIT_BYTES
             or time.monotonic() - changes.since >= COMMIT_SECONDS
         ):
+            self._commit_bytes = MIN_COMMIT_BYTES
             self._checkpointer.before_large_commit()
             self.commit()
 
@@ -142,28 +149,56 @@ def _write_bookkeeping(connection: sqlite3.Connection, changes: _Changes) -> Non
 
 def _write_points(connection: sqlite3.Connection, changes: _Changes) -> None:
     table = SeriesTable(connection, [run.run_id for run in changes.runs])
+    restarted_runs = restarts.concerned(table)
     scalars, items = ScalarWriter(connection), ItemWriter(connection)
+    first: list[_Placed] = []  # a run's first points, which no restart concerns, as with most runs of a sweep
+    later: list[_Placed] = []
     for run, its in changes.runs.items():
         series = table.runs[run.run_id]
-        series.add_tags(its.tags)
+        is_first = not series.tag_ids and len(its.epochs) == 1 and run.run_id not in restarted_runs
+        series.ids_of(its.tags)
         for (file_id, epoch), points in its.epochs.items():
-            _write_scalars(scalars, series, file_id, epoch, points)
-            _write_items(items, series, file_id, epoch, points.items)
+            (first if is_first else later).append((series, file_id, epoch, points))
+            for item in points.items:
+                items.append(series.to_append(item.tag, file_id, _summary(item)), epoch, item)
+    _write_first_scalars(scalars, first)
+    _write_later_scalars(scalars, later)
     scalars.flush()
     items.flush()
-    restarts.apply(table, changes.restarted_files, scalars, items)
+    for run_id, its_files in restarted_runs.items():
+        restarts.apply(table.runs[run_id], its_files, changes.restarted_files, scalars, items)
     table.save()
 
 
-def _write_scalars(scalars: ScalarWriter, series: RunSeries, file_id: int, epoch: int, points: _Epoch) -> None:
-    grouped, counts, summaries = columns.group(tuple(points.chunks), len(points.groups))
-    points.chunks.clear()
-    # A tag has a group and no point if its kind is skipped, or is not a scalar's.
-    coming = itertools.compress(zip(points.groups, summaries, strict=True), counts)
-    scalars.append(epoch, grouped, zip(series.to_append(file_id, coming), filter(None, counts), strict=True))
+def _write_first_scalars(scalars: ScalarWriter, epochs: list[_Placed]) -> None:
+    data, groups = _group(epochs)
+    stretches = []
+    for series, file_id, epoch, points in epochs:
+        stretches += series.add_finished(points.groups, file_id, epoch, groups)
+    scalars.append_first(data, stretches)
 
 
-def _write_items(writer: ItemWriter, series: RunSeries, file_id: int, epoch: int, items: list[Item]) -> None:
-    coming = [(tag, (step, time, step, time if is_usable_time(time) else 0.0)) for _, tag, step, time, _ in items]
-    for its_series, item in zip(series.to_append(file_id, coming), items, strict=True):
-        writer.append(its_series, epoch, item)
+def _write_later_scalars(scalars: ScalarWriter, epochs: list[_Placed]) -> None:
+    data, groups = _group(epochs)
+    appended = [
+        (series.to_append(tag, file_id, summary), epoch, count)
+        for series, file_id, epoch, points in epochs
+        for tag, (count, summary) in zip(points.groups, groups, strict=False)
+        if count
+    ]
+    scalars.append(data, appended)
+
+
+def _group(epochs: list[_Placed]) -> tuple[bytes, Iterator[tuple[int, Summary]]]:
+    """The rows of each epoch's each tag, and their count and summary. A skipped tag, or a histogram's, has none."""
+    chunks, base = [], 0
+    for _, _, _, points in epochs:
+        chunks += [(its_points, indexes, base) for its_points, indexes in points.chunks]
+        points.chunks.clear()
+        base += len(points.groups)
+    data, counts, summaries = columns.group(tuple(chunks), base)
+    return data, zip(counts, summaries, strict=True)
+
+
+def _summary(item: Item) -> Summary:
+    return item.step, item.wall_time, item.step, item.wall_time if is_usable_time(item.wall_time) else 0.0

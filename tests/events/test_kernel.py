@@ -57,6 +57,7 @@ def test_long_checksums_agree(size):
     assert native.kernel.crc32c(data) == native.kernel.crc32c_portable(data) == logs.google_crc32c.value(data)
 
 
-def test_group_refuses_a_point_without_a_group():
+@pytest.mark.parametrize(("key", "base"), [(1, 0), (0, 1), (0, 2**32 - 1)])
+def test_group_refuses_a_point_without_a_group(key, base):
     with pytest.raises(IndexError):
-        native.kernel.group(((columns.POINT.pack(1, 0, 0, 0, 0), columns.pack_indexes([0])),), 1)
+        native.kernel.group(((columns.POINT.pack(key, 0, 0, 0, 0), columns.pack_indexes([0]), base),), 1)

@@ -67,7 +67,7 @@ def test_rows_are_for_one_scan_on_one_thread(db):
         scan()
         scan()
 
-    native.kernel.feed_packed(columns.ROW.pack(1, 2, 3), call)
+    native.kernel.feed_packed(columns.ROW.pack(1, 2, 3), "qdd", call)
     assert seen == [[], [(1, 2.0)], []]
 
 

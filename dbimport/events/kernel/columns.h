@@ -26,8 +26,13 @@ typedef struct {
 typedef struct {
     int64_t min_step, max_step;
     double min_value, max_value;
-    int64_t min_at, max_at, nan_at; /* -1: there is none */
+    double min_at, max_at, nan_at; /* NaN: there is none */
 } Extremes;
+
+typedef struct {
+    int64_t loose, series, first_seq, first_id, count, epoch, orphaned;
+    Extremes extremes;
+} Segment;
 
 static inline Row load_row(const uint8_t *rows, size_t index) {
     Row row;
@@ -46,17 +51,17 @@ static Reach find_reach(const uint8_t *rows, size_t count) {
 }
 
 static Extremes find_extremes(const uint8_t *rows, size_t count) {
-    Extremes found = {INT64_MAX, INT64_MIN, NAN, NAN, -1, -1, -1};
+    Extremes found = {INT64_MAX, INT64_MIN, NAN, NAN, NAN, NAN, NAN};
     for (size_t i = 0; i < count; i++) {
         Row row = load_row(rows, i);
         if (row.step < found.min_step) found.min_step = row.step;
         if (row.step > found.max_step) found.max_step = row.step;
         if (isnan(row.value)) {
-            if (found.nan_at < 0) found.nan_at = (int64_t)i;
+            if (isnan(found.nan_at)) found.nan_at = (double)i;
             continue;
         }
-        if (!(row.value >= found.min_value)) found.min_value = row.value, found.min_at = (int64_t)i;
-        if (!(row.value <= found.max_value)) found.max_value = row.value, found.max_at = (int64_t)i;
+        if (!(row.value >= found.min_value)) found.min_value = row.value, found.min_at = (double)i;
+        if (!(row.value <= found.max_value)) found.max_value = row.value, found.max_at = (double)i;
     }
     return found;
 }

@@ -6,7 +6,7 @@
 #ifndef DBIMPORT_FEED_H
 #define DBIMPORT_FEED_H
 
-#include "columns.h"
+#include "buffer.h"
 
 typedef void (*Routine)(void);
 enum { CREATE_MODULE = 47, DECLARE_VTAB = 50, RESULT_BLOB = 78, RESULT_DOUBLE = 79, RESULT_INT64 = 83, RESULT_TEXT = 85 };
@@ -54,10 +54,10 @@ typedef struct {
     };
 } Cell;
 
-/* Rows of `columns` Cells each or, if that is 0, packed Rows. */
 typedef struct {
     Span rows;
     int columns;
+    const char *codes; /* of packed rows, for each column: q for an int64, d for a double. NULL: the rows are Cells */
     struct Cursor *reader;
 } Feed;
 
@@ -68,6 +68,7 @@ typedef struct Cursor {
     Span rows;
     size_t row_bytes;
     int columns;
+    const char *codes;
 } Cursor;
 
 #ifdef _MSC_VER
@@ -117,8 +118,8 @@ static int feed_filter(Cursor *cursor, int plan, const char *plan_name, int coun
     Feed *feed = cursor->feed = offered_feed;
     if (!feed) return OK;
     offered_feed = NULL, feed->reader = cursor;
-    cursor->rows = feed->rows, cursor->columns = feed->columns;
-    cursor->row_bytes = feed->columns ? (size_t)feed->columns * sizeof(Cell) : sizeof(Row);
+    cursor->rows = feed->rows, cursor->columns = feed->columns, cursor->codes = feed->codes;
+    cursor->row_bytes = (size_t)feed->columns * (feed->codes ? 8 : sizeof(Cell));
     return OK;
 }
 
@@ -146,12 +147,9 @@ static inline int give_bytes(Routine routine, void *result, const Cell *cell) {
 static int feed_column(Cursor *cursor, void *result, int column) {
     const Routine *api = cursor->api;
     const uint8_t *row = cursor->rows.at;
-    if (!row) return OK;
-    if (!cursor->columns) {
-        if (column == 0) return give_integer(api, result, (long long)load_u64(row));
-        return column < 3 ? give_real(api, result, load_double(row + 8 * column)) : OK;
-    }
-    if (column >= cursor->columns) return OK;
+    if (!row || column >= cursor->columns) return OK;
+    if (cursor->codes && cursor->codes[column] == 'd') return give_real(api, result, load_double(row + 8 * column));
+    if (cursor->codes) return give_integer(api, result, (long long)load_u64(row + 8 * column));
     const Cell *cell = (const Cell *)row + column;
     switch (cell->type) {
     case INTEGER_CELL: return give_integer(api, result, cell->integer);

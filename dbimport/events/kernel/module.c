@@ -92,12 +92,13 @@ static PyObject *kernel_crc32c_portable(PyObject *module, PyObject *data) { retu
 static bool distribute(PyObject *chunks, size_t *cursors, size_t groups, char *rows) {
     for (Py_ssize_t c = 0; c < PyTuple_GET_SIZE(chunks); c++) {
         PyObject *points, *table;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(chunks, c), "(SS)", &points, &table)) return false;
+        unsigned int base;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(chunks, c), "(SSI)", &points, &table, &base)) return false;
         size_t count = (size_t)PyBytes_GET_SIZE(points) / sizeof(Point), keys = (size_t)PyBytes_GET_SIZE(table) / 4;
         for (size_t i = 0; i < count; i++) {
             const uint8_t *point = (uint8_t *)PyBytes_AS_STRING(points) + i * sizeof(Point);
             size_t key = load_u32(point);
-            size_t group = key < keys ? load_u32((uint8_t *)PyBytes_AS_STRING(table) + 4 * key) : groups;
+            size_t group = key < keys ? (size_t)base + load_u32((uint8_t *)PyBytes_AS_STRING(table) + 4 * key) : groups;
             if (group >= groups) {
                 PyErr_SetString(PyExc_IndexError, "a point has no group");
                 return false;
@@ -109,25 +110,10 @@ static bool distribute(PyObject *chunks, size_t *cursors, size_t groups, char *r
     return true;
 }
 
-/* Takes the references. Py_BuildValue would spend as long on its format as on the objects. */
-static PyObject *tuple_of(PyObject **items, Py_ssize_t count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (!items[i]) Py_CLEAR(tuple);
-        if (tuple) PyTuple_SET_ITEM(tuple, i, items[i]);
-        else Py_XDECREF(items[i]);
-    }
-    return tuple;
-}
-#define TUPLE(...) tuple_of((PyObject *[]){__VA_ARGS__}, sizeof((PyObject *[]){__VA_ARGS__}) / sizeof(PyObject *))
-#define INT PyLong_FromLongLong
-#define FLOAT PyFloat_FromDouble
-
 static PyObject *summary_object(const uint8_t *rows, size_t count) {
-    if (!count) return TUPLE(INT(0), FLOAT(0), INT(0), FLOAT(0));
-    Row first = load_row(rows, 0);
-    Reach reach = find_reach(rows, count);
-    return TUPLE(INT(first.step), FLOAT(first.wall_time), INT(reach.max_step), FLOAT(reach.newest_wall_time));
+    Row first = count ? load_row(rows, 0) : (Row){0};
+    Reach reach = count ? find_reach(rows, count) : (Reach){0};
+    return Py_BuildValue("LdLd", (long long)first.step, first.wall_time, (long long)reach.max_step, reach.newest_wall_time);
 }
 
 static PyObject *kernel_group(PyObject *module, PyObject *args) {
@@ -161,25 +147,16 @@ done:
     return result;
 }
 
-static PyObject *position_object(int64_t at) { return at < 0 ? Py_NewRef(Py_None) : INT(at); }
-
 /* Adds one stretch's segments, and moves `rows` and `id` past it. */
-static bool add_segments(PyObject *segments, PyObject *stretch, Span *rows, long long *id) {
-    PyObject *series, *epoch, *orphaned;
-    long long seq, left;
-    if (!PyArg_ParseTuple(stretch, "OLLOO", &series, &seq, &left, &epoch, &orphaned)) return false;
+static bool add_segments(Buffer *segments, PyObject *stretch, Span *rows, long long *id) {
+    long long series, seq, left, epoch, orphaned;
+    if (!PyArg_ParseTuple(stretch, "LLLLL", &series, &seq, &left, &epoch, &orphaned)) return false;
     if (left < 0 || (uint64_t)left > span_size(*rows) / sizeof(Row) || seq < 0 || Py_MAX(seq, *id) > LLONG_MAX - left)
         return PyErr_Format(PyExc_ValueError, "a stretch is out of range"), false;
     while (left) {
         long long count = Py_MIN(left, BLOCK_POINTS - seq % BLOCK_POINTS);
-        Extremes e = find_extremes(rows->at, (size_t)count);
-        PyObject *segment = TUPLE(
-            INT(*id < 0), Py_NewRef(series), INT(seq), INT(*id), INT(count), Py_NewRef(epoch), Py_NewRef(orphaned),
-            INT(e.min_step), INT(e.max_step), FLOAT(e.min_value), FLOAT(e.max_value),
-            position_object(e.min_at), position_object(e.max_at), position_object(e.nan_at));
-        bool ok = segment && PyList_Append(segments, segment) == 0;
-        Py_XDECREF(segment);
-        if (!ok) return false;
+        Segment segment = {*id < 0, series, seq, *id, count, epoch, orphaned, find_extremes(rows->at, (size_t)count)};
+        if (!buffer_append(segments, &segment, sizeof segment)) return PyErr_NoMemory(), false;
         rows->at += (size_t)count * sizeof(Row), *id += count, seq += count, left -= count;
     }
     return true;
@@ -191,11 +168,14 @@ static PyObject *kernel_segments(PyObject *module, PyObject *args) {
     long long id;
     if (!PyArg_ParseTuple(args, "y*O!L", &data, &PyTuple_Type, &stretches, &id)) return NULL;
     Span rows = {data.buf, (uint8_t *)data.buf + data.len};
-    PyObject *segments = PyList_New(0);
-    for (Py_ssize_t i = 0; segments && i < PyTuple_GET_SIZE(stretches); i++)
-        if (!add_segments(segments, PyTuple_GET_ITEM(stretches, i), &rows, &id)) Py_CLEAR(segments);
+    Buffer segments = {0};
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(stretches); i++)
+        ok = add_segments(&segments, PyTuple_GET_ITEM(stretches, i), &rows, &id);
+    PyObject *result = ok ? buffer_bytes(&segments) : NULL;
+    free(segments.data);
     PyBuffer_Release(&data);
-    return segments;
+    return result;
 }
 
 static bool read_cell(PyObject *value, Cell *cell) {
@@ -242,10 +222,13 @@ static PyObject *kernel_feed_tuples(PyObject *module, PyObject *args) {
 
 static PyObject *kernel_feed_packed(PyObject *module, PyObject *args) {
     Py_buffer rows;
+    const char *codes;
     PyObject *callable;
-    if (!PyArg_ParseTuple(args, "y*O", &rows, &callable)) return NULL;
-    const uint8_t *start = rows.buf;
-    PyObject *result = call_with_feed(callable, &(Feed){{start, start + (size_t)rows.len / sizeof(Row) * sizeof(Row)}});
+    if (!PyArg_ParseTuple(args, "y*sO", &rows, &codes, &callable)) return NULL;
+    size_t columns = strlen(codes);
+    Feed feed = {{rows.buf, (uint8_t *)rows.buf + rows.len}, (int)columns, codes};
+    bool fits = columns && columns == strspn(codes, "qd") && (size_t)rows.len % (8 * columns) == 0;
+    PyObject *result = fits ? call_with_feed(callable, &feed) : PyErr_Format(PyExc_ValueError, "the rows are not '%s'", codes);
     PyBuffer_Release(&rows);
     return result;
 }
