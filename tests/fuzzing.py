@@ -175,9 +175,12 @@ def check_columns_agree(rng):
         return points(), columns.pack_indexes(rng.sample(range(4), 3)), rng.randrange(2)
 
     chunks = tuple(chunk() for _ in range(rng.randrange(1, 4)))
-    data, counts, summaries = columns.python_group(chunks, 5)
-    assert repr(_kernel.group(chunks, 5)) == repr((data, counts, summaries))
-    stretches = tuple((at, rng.choice([0, 1020, 2047]), count, 2, at % 2) for at, count in enumerate(counts))
+    data, groups = columns.python_group(chunks, 5)
+    assert _kernel.group(chunks, 5) == (data, groups)
+    stretches = b"".join(
+        columns.STRETCH.pack(at, rng.choice([0, 1020, 2047]), count, 2, at % 2)
+        for at, count, *_ in columns.GROUP.iter_unpack(groups)
+    )
     first_id = rng.choice([1, -(2**46)])
     ours, theirs = (its(data, stretches, first_id) for its in (_kernel.segments, columns.python_segments))
     assert repr([*columns.SEGMENT.iter_unpack(ours)]) == repr([*columns.SEGMENT.iter_unpack(theirs)])

@@ -1,5 +1,6 @@
 """The commands that import."""
 
+import gc
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,6 +10,8 @@ from dbimport.cli.output import counted
 
 if TYPE_CHECKING:
     from dbimport.report import ImportReport
+
+_GC_ALLOCATIONS = 1_000_000  # even rarer than for a daemon: a collection would find only runs that are still needed
 
 
 @click.command()
@@ -22,6 +25,7 @@ def reload(logdirs: tuple[str, ...], db: str, as_json: bool, **given: Any) -> in
     """Import what is new, once."""
     from dbimport import multiplexer
 
+    gc.set_threshold(_GC_ALLOCATIONS)
     requests, settings = options.read_importing(logdirs, given)
     with output.progress_bar() as progress:
         report = multiplexer.import_into(requests, db, settings, given["shards"], given["dask"], progress)

@@ -3,10 +3,11 @@
 The kernel has a twin of each python_ function here. These are the fallback, and the reference in tests.
 """
 
+import array
 import itertools
 import math
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from dbimport.events import native
 from dbimport.events.framing import Bytes
@@ -15,6 +16,10 @@ ROW = struct.Struct("=qdd")
 """Step, wall time, value."""
 POINT = struct.Struct("=IIqdd")
 """The index of a key and of a record in one batch, then a ROW."""
+GROUP = struct.Struct("=qqqdqd")
+"""The index of a group of points, how many they are, then their Summary."""
+STRETCH = struct.Struct("=qqqqq")
+"""Consecutive points of a series: its id, the first's seq, how many they are, their epoch, and 1 if orphaned."""
 SEGMENT = struct.Struct("=qqqqqqqqqddddd")
 """A row of the table _segments. Positions are doubles, so that they can be NaN, which is stored as NULL."""
 
@@ -23,8 +28,6 @@ Chunk = tuple[bytes, bytes, int]
 """POINTs, a packed index for each of their keys, and a number to add to those, which gives each key's group."""
 Summary = tuple[int, float, int, float]
 """Of some points: the first's step and wall time, the highest step, and the newest usable wall time or 0."""
-Stretch = tuple[int, int, int, int, int]
-"""Consecutive points of a series: its id, the first's seq, how many they are, their epoch, and 1 if orphaned."""
 
 BLOCK_POINTS = 1024  # no segment spans a multiple of this in seq
 
@@ -37,6 +40,22 @@ def pack_indexes(indexes: list[int]) -> bytes:
     return struct.pack(f"={len(indexes)}I", *indexes)
 
 
+def apart(layout: struct.Struct, records: bytes) -> list[Sequence[int]]:
+    """The columns of packed records. A double appears as the integer with the same bits."""
+    width, cells = layout.size // 8, array.array("q", records)
+    return [cells[at::width] for at in range(width)]
+
+
+def together(first: Sequence[int], *others: Sequence[int] | None) -> bytes:
+    """Packs columns of one length into records. None stands for zeros."""
+    width = 1 + len(others)
+    cells = array.array("q", bytes(8 * width * len(first)))
+    for at, column in enumerate((first, *others)):
+        if column:
+            cells[at::width] = array.array("q", column)
+    return cells.tobytes()
+
+
 def python_pack_rows(rows: Iterable[StoredRow]) -> bytes:
     """Packs rows as SQLite returns them, with NULL for NaN."""
     return b"".join(
@@ -45,18 +64,15 @@ def python_pack_rows(rows: Iterable[StoredRow]) -> bytes:
     )
 
 
-def python_group(chunks: tuple[Chunk, ...], groups: int) -> tuple[bytes, list[int], list[Summary]]:
-    """Sorts points into groups, keeping their order. Returns the rows, and each group's size and summary.
-
-    An empty group's summary is zeros.
-    """
+def python_group(chunks: tuple[Chunk, ...], groups: int) -> tuple[bytes, bytes]:
+    """Sorts points into groups, keeping their order. Returns the rows, and a GROUP for each that is not empty."""
     rows = [bytearray() for _ in range(groups)]
     for points, table, base in chunks:
         targets = [rows[base + index] for index in memoryview(table).cast("I")]
         for key, row in struct.iter_unpack(f"=I4x{ROW.size}s", points):
             targets[key] += row
-    counts = [len(group) // ROW.size for group in rows]
-    return b"".join(rows), counts, [_summarize(memoryview(group or bytes(ROW.size))) for group in rows]
+    found = [GROUP.pack(at, len(its) // ROW.size, *_summarize(memoryview(its))) for at, its in enumerate(rows) if its]
+    return b"".join(rows), b"".join(found)
 
 
 def _summarize(rows: memoryview) -> Summary:
@@ -68,11 +84,11 @@ def _summarize(rows: memoryview) -> Summary:
     return steps[0], wall_times[0], max(steps), newest
 
 
-def python_segments(rows: Bytes, stretches: tuple[Stretch, ...], first_id: int) -> bytes:
-    """The SEGMENTs of rows that get consecutive ids, and belong to one stretch after another."""
+def python_segments(rows: Bytes, stretches: Bytes, first_id: int) -> bytes:
+    """The SEGMENTs of rows that get consecutive ids, and belong to one STRETCH after another."""
     segments = []
     rest = memoryview(rows)
-    for series_id, seq, count, epoch, orphaned in stretches:
+    for series_id, seq, count, epoch, orphaned in STRETCH.iter_unpack(stretches):
         end = seq + count
         while seq < end:
             size = min(end - seq, BLOCK_POINTS - seq % BLOCK_POINTS)
@@ -94,8 +110,8 @@ def _extremes(rows: memoryview) -> tuple[float, ...]:
     return min(steps), max(steps), low, high, values.index(low), values.index(high), nan_at
 
 
-group: Callable[[tuple[Chunk, ...], int], tuple[bytes, list[int], list[Summary]]] = python_group
-segments: Callable[[Bytes, tuple[Stretch, ...], int], bytes] = python_segments
+group: Callable[[tuple[Chunk, ...], int], tuple[bytes, bytes]] = python_group
+segments: Callable[[Bytes, Bytes, int], bytes] = python_segments
 pack_rows: Callable[[Iterable[StoredRow]], bytes] = python_pack_rows
 if native.AVAILABLE:
     group, segments, pack_rows = native.kernel.group, native.kernel.segments, native.kernel.pack_rows

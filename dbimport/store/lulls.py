@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+_LEAST_ROWS = 200  # fewer are done before a loader could use the time
+
 _listener: ContextVar[threading.Event | None] = ContextVar("listener", default=None)
 
 
@@ -23,9 +25,9 @@ def announced_to(event: threading.Event) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def lull() -> Iterator[None]:
-    """Around a long call that releases the GIL."""
-    event = _listener.get()
+def lull(rows: int = _LEAST_ROWS) -> Iterator[None]:
+    """Around a long call that releases the GIL. If its length depends on them, say on how many rows it works."""
+    event = _listener.get() if rows >= _LEAST_ROWS else None
     if event:
         event.set()
     try:

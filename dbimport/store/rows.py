@@ -1,6 +1,5 @@
 """Inserts rows in bulk: through the feed, or else many to a statement, which is twice as fast as one each."""
 
-import contextlib
 import functools
 import itertools
 import json
@@ -13,7 +12,6 @@ from dbimport.events.framing import Bytes
 from dbimport.store import feed, lulls
 
 _ROWS_PER_INSERT = 128
-_LULL_ROWS = 2048  # fewer are in before a loader could use the time
 
 Row = tuple[object, ...]
 
@@ -37,7 +35,7 @@ def _feed_statement(target: str, columns: int) -> str:
 
 
 def _take_feed(connection: sqlite3.Connection, target: str, columns: int, rows: int) -> None:
-    with lulls.lull() if rows >= _LULL_ROWS else contextlib.nullcontext():
+    with lulls.lull(rows):
         connection.execute(_feed_statement(target, columns))
 
 

@@ -8,12 +8,12 @@ packed once a series has enough of them. That way deletions never leave holes am
 import itertools
 import operator
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dbimport.events import columns
-from dbimport.events.columns import ROW, SEGMENT, Stretch
-from dbimport.store import rows
+from dbimport.events.columns import ROW, SEGMENT, STRETCH
+from dbimport.store import lulls, rows
 from dbimport.store.series import Series
 
 OF_SERIES = "loose IN (0, 1) AND series_id = ?"  # finds a series' segments by their key
@@ -31,14 +31,16 @@ class _Pending:
     """Points that will get consecutive ids."""
 
     first_id: int
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[bytes] = field(default_factory=list)
     pieces: list[bytes] = field(default_factory=list)
 
     def take(self) -> tuple[bytes, bytes]:
         """Their rows and their segments."""
         data = b"".join(filter(None, self.pieces))  # one piece alone is not copied
-        segments = columns.segments(data, tuple(self.stretches), self.first_id)
-        self.first_id, self.stretches, self.pieces = self.first_id + len(data) // ROW.size, [], []
+        count = len(data) // ROW.size
+        with lulls.lull(count):
+            segments = columns.segments(data, b"".join(self.stretches), self.first_id)
+        self.first_id, self.stretches, self.pieces = self.first_id + count, [], []
         return data, segments
 
 
@@ -64,14 +66,14 @@ class ScalarWriter:
                 start = end + count * ROW.size
                 (self._loosen if stays_loose else self._pack)(series, epoch, data[end:start])
             else:
-                self._packed.stretches.append((series.series_id, series.points, count, epoch, 0))
+                self._packed.stretches.append(STRETCH.pack(series.series_id, series.points, count, epoch, 0))
             series.points += count
             end += count * ROW.size
         self._packed.pieces.append(data[start:])
 
-    def append_first(self, data: bytes, stretches: list[Stretch]) -> None:
+    def append_first(self, data: bytes, series_ids: range, epochs: Sequence[int], counts: Sequence[int]) -> None:
         """As append(), for series that had no points and have counted these already."""
-        self._packed.stretches += stretches
+        self._packed.stretches.append(columns.together(series_ids, None, counts, epochs, None))
         self._packed.pieces.append(data)
 
     def flush(self) -> None:
@@ -115,16 +117,17 @@ class ScalarWriter:
             "SELECT step, wall_time, value FROM _points WHERE id >= ? AND id < ? ORDER BY id",
             (first_id, first_id + count),
         ).fetchall()
-        stretches: list[Stretch] = []
+        stretches, orphans = b"", 0
         for orphaned, group in itertools.groupby(points, key=lambda point: point[0] >= limit):
-            stretches.append((series.series_id, seq, len(list(group)), epoch, int(orphaned)))
-            seq += stretches[-1][2]
-        segments = columns.segments(columns.pack_rows(points), tuple(stretches), first_id)
+            size = len(list(group))
+            stretches += STRETCH.pack(series.series_id, seq, size, epoch, orphaned)
+            seq, orphans = seq + size, orphans + size * orphaned
+        segments = columns.segments(columns.pack_rows(points), stretches, first_id)
         rows.insert_packed(self._connection, "_segments", SEGMENT, segments)
-        return sum(size * orphaned for _, _, size, _, orphaned in stretches)
+        return orphans
 
     def _loosen(self, series: Series, epoch: int, data: bytes) -> None:
-        self._loose.stretches.append((series.series_id, series.points, len(data) // ROW.size, epoch, 0))
+        self._loose.stretches.append(STRETCH.pack(series.series_id, series.points, len(data) // ROW.size, epoch, 0))
         self._loose.pieces.append(data)
         self._loosened.add(series.series_id)
         series.loose += len(data) // ROW.size
@@ -149,7 +152,8 @@ class ScalarWriter:
         if stretches[-1][0] == (epoch, 0):
             data = stretches.pop()[1] + data
         for (its_epoch, orphaned), stretch in [*stretches, ((epoch, 0), data)]:
-            self._packed.stretches.append((series.series_id, seq, len(stretch) // ROW.size, its_epoch, orphaned))
+            count = len(stretch) // ROW.size
+            self._packed.stretches.append(STRETCH.pack(series.series_id, seq, count, its_epoch, orphaned))
             self._packed.pieces.append(stretch)
-            seq += len(stretch) // ROW.size
+            seq += count
         series.loose = 0

@@ -3,10 +3,12 @@
 import itertools
 import operator
 import sqlite3
-from collections.abc import Iterable, Iterator
+import struct
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dbimport.events.columns import Stretch, Summary
+from dbimport.events import columns
+from dbimport.events.columns import Summary
 from dbimport.events.model import Tag
 from dbimport.store import rows
 
@@ -31,6 +33,7 @@ class Series:
 
 _COLUMNS = tuple(Series.__dataclass_fields__)
 _CHANGING = _COLUMNS[_COLUMNS.index("max_step") :]
+_WITHOUT_CUTOFF = struct.Struct("=qqqqdqdqqqq")
 _as_row = operator.attrgetter(*_COLUMNS)
 _as_update = operator.attrgetter(*_CHANGING, "series_id")
 
@@ -44,7 +47,6 @@ class SeriesTable:
         self._first_new_id = rows.next_id(connection, "_series")
         self.series_ids = itertools.count(self._first_new_id)
         self.new_tags: list[tuple[object, ...]] = []
-        self.new_series: list[tuple[object, ...]] = []
         self.changed: dict[int, Series] = {}
         self.runs = {run_id: RunSeries(self, run_id) for run_id in run_ids}
         found = connection.execute(
@@ -58,11 +60,21 @@ class SeriesTable:
             if row[5] is not None:
                 run.series[row[6:8]] = Series(*row[5:])
 
+    def add_finished(
+        self, tag_ids: list[int], file_ids: list[int], counts: Sequence[int], summaries: list[Sequence[int]]
+    ) -> range:
+        """Inserts series that nothing else in this transaction looks at, and so need no object. Returns their ids."""
+        first_id = next(self.series_ids)
+        ids = range(first_id, first_id + len(counts))
+        self.series_ids = itertools.count(ids.stop)
+        packed = columns.together(ids, tag_ids, file_ids, *summaries, counts, None, None, None)
+        rows.insert_packed(self.connection, f"_series ({', '.join(_COLUMNS[:-1])})", _WITHOUT_CUTOFF, packed)
+        return ids
+
     def save(self) -> None:
         rows.insert(self.connection, "Tags", self.new_tags)
         changed = self.changed.values()
-        self.new_series += [_as_row(s) for s in changed if s.series_id >= self._first_new_id]
-        rows.insert(self.connection, "_series", sorted(self.new_series))
+        rows.insert(self.connection, "_series", [_as_row(s) for s in changed if s.series_id >= self._first_new_id])
         self.connection.executemany(
             f"UPDATE _series SET {' = ?, '.join(_CHANGING)} = ? WHERE series_id = ?",
             [_as_update(s) for s in changed if s.series_id < self._first_new_id],
@@ -102,18 +114,3 @@ class RunSeries:
             series.newest_wall_time = max(series.newest_wall_time, summary[3])
         self.table.changed[series.series_id] = series
         return series
-
-    def add_finished(
-        self, tags: Iterable[Tag], file_id: int, epoch: int, groups: Iterator[tuple[int, Summary]]
-    ) -> list[Stretch]:
-        """Adds new series that nothing else in this transaction looks at, and so need no object.
-
-        It takes a count and a summary from `groups` for each tag.
-        """
-        stretches, ids, new_series = [], self.table.series_ids, self.table.new_series
-        for tag_id, (count, (step, wall_time, max_step, newest)) in zip(self.ids_of(tags), groups, strict=False):
-            if count:
-                series_id = next(ids)
-                new_series.append((series_id, tag_id, file_id, step, wall_time, max_step, newest, count, 0, 0, 0, None))
-                stretches.append((series_id, 0, count, epoch, 0))
-        return stretches

@@ -61,3 +61,11 @@ def test_long_checksums_agree(size):
 def test_group_refuses_a_point_without_a_group(key, base):
     with pytest.raises(IndexError):
         native.kernel.group(((columns.POINT.pack(key, 0, 0, 0, 0), columns.pack_indexes([0]), base),), 1)
+
+
+@pytest.mark.parametrize(
+    ("seq", "count", "first_id"), [(0, 2, 1), (0, -1, 1), (-1, 1, 1), (2**63 - 1, 1, 1), (0, 1, 2**63 - 1)]
+)
+def test_segments_refuses_a_stretch_that_is_out_of_range(seq, count, first_id):
+    with pytest.raises(ValueError, match="out of range"):
+        native.kernel.segments(columns.ROW.pack(0, 0, 0), columns.STRETCH.pack(1, seq, count, 0, 0), first_id)

@@ -16,12 +16,23 @@ typedef struct {
     Row row;
 } Point;
 
+typedef struct {
+    Span points, indexes;
+    uint32_t base;
+} Chunk;
+
 enum { BLOCK_POINTS = 1024 };
 
 typedef struct {
+    int64_t index, count, first_step;
+    double first_wall_time;
     int64_t max_step;
     double newest_wall_time;
-} Reach;
+} Group;
+
+typedef struct {
+    int64_t series, first_seq, count, epoch, orphaned;
+} Stretch;
 
 typedef struct {
     int64_t min_step, max_step;
@@ -40,8 +51,25 @@ static inline Row load_row(const uint8_t *rows, size_t index) {
     return row;
 }
 
-static Reach find_reach(const uint8_t *rows, size_t count) {
-    Reach found = {INT64_MIN, 0};
+/* One pass of a counting sort: it counts if `rows` is NULL, and otherwise places each row at its group's cursor. */
+HOT bool distribute(const Chunk *chunks, size_t count, size_t *cursors, size_t groups, uint8_t *rows) {
+    for (const Chunk *chunk = chunks; chunk < chunks + count; chunk++) {
+        Span points = chunk->points;
+        size_t keys = span_size(chunk->indexes) / 4;
+        for (; span_size(points) >= sizeof(Point); points.at += sizeof(Point)) {
+            size_t key = load_u32(points.at);
+            size_t group = key < keys ? (size_t)chunk->base + load_u32(chunk->indexes.at + 4 * key) : groups;
+            if (group >= groups) return false;
+            if (rows) memcpy(rows + cursors[group] * sizeof(Row), points.at + offsetof(Point, row), sizeof(Row));
+            cursors[group]++;
+        }
+    }
+    return true;
+}
+
+static Group summarize(size_t index, const uint8_t *rows, size_t count) {
+    Row first = load_row(rows, 0);
+    Group found = {(int64_t)index, (int64_t)count, first.step, first.wall_time, first.step, 0};
     for (size_t i = 0; i < count; i++) {
         Row row = load_row(rows, i);
         if (row.step > found.max_step) found.max_step = row.step;
@@ -50,20 +78,59 @@ static Reach find_reach(const uint8_t *rows, size_t count) {
     return found;
 }
 
+/* `cursors` starts as zeros. False if a point has no group. */
+static bool group_points(const Chunk *chunks, size_t count, size_t *cursors, size_t groups, uint8_t *rows, Buffer *found) {
+    if (!distribute(chunks, count, cursors, groups, NULL)) return false;
+    for (size_t group = 0, start = 0; group < groups; group++) {
+        size_t size = cursors[group];
+        cursors[group] = start;
+        start += size;
+    }
+    distribute(chunks, count, cursors, groups, rows);
+    for (size_t group = 0, start = 0; group < groups; start = cursors[group++]) { /* each cursor is at its group's end */
+        if (cursors[group] == start) continue;
+        Group summary = summarize(group, rows + start * sizeof(Row), cursors[group] - start);
+        buffer_append(found, &summary, sizeof summary);
+    }
+    return true;
+}
+
+static inline double position_of(double value, const uint8_t *rows, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (load_row(rows, i).value == value) return (double)i;
+    return NAN;
+}
+
+/* Positions are looked for afterwards, as noting them on the way takes a branch that is hard to predict. */
 static Extremes find_extremes(const uint8_t *rows, size_t count) {
-    Extremes found = {INT64_MAX, INT64_MIN, NAN, NAN, NAN, NAN, NAN};
+    Extremes found = {INT64_MAX, INT64_MIN, INFINITY, -INFINITY, .nan_at = NAN};
     for (size_t i = 0; i < count; i++) {
         Row row = load_row(rows, i);
-        if (row.step < found.min_step) found.min_step = row.step;
-        if (row.step > found.max_step) found.max_step = row.step;
-        if (isnan(row.value)) {
-            if (isnan(found.nan_at)) found.nan_at = (double)i;
-            continue;
-        }
-        if (!(row.value >= found.min_value)) found.min_value = row.value, found.min_at = (double)i;
-        if (!(row.value <= found.max_value)) found.max_value = row.value, found.max_at = (double)i;
+        found.min_step = row.step < found.min_step ? row.step : found.min_step;
+        found.max_step = row.step > found.max_step ? row.step : found.max_step;
+        found.min_value = row.value < found.min_value ? row.value : found.min_value;
+        found.max_value = row.value > found.max_value ? row.value : found.max_value;
+        if (isnan(row.value) && isnan(found.nan_at)) found.nan_at = (double)i;
     }
+    found.min_at = position_of(found.min_value, rows, count);
+    found.max_at = position_of(found.max_value, rows, count);
+    if (isnan(found.min_at)) found.min_value = found.max_value = NAN;
     return found;
+}
+
+/* Adds one stretch's segments, and moves `rows` and `id` past it. False if it does not fit in their ranges. */
+static bool add_segments(Buffer *segments, Stretch its, Span *rows, int64_t *id) {
+    int64_t seq = its.first_seq, left = its.count;
+    if (left < 0 || (uint64_t)left > span_size(*rows) / sizeof(Row)) return false;
+    if (seq < 0 || seq > INT64_MAX - left || *id > INT64_MAX - left) return false;
+    while (left) {
+        int64_t room = BLOCK_POINTS - seq % BLOCK_POINTS, count = left < room ? left : room;
+        Extremes extremes = find_extremes(rows->at, (size_t)count);
+        Segment segment = {*id < 0, its.series, seq, *id, count, its.epoch, its.orphaned, extremes};
+        buffer_append(segments, &segment, sizeof segment);
+        rows->at += (size_t)count * sizeof(Row), *id += count, seq += count, left -= count;
+    }
+    return true;
 }
 
 #endif

@@ -88,93 +88,62 @@ static PyObject *kernel_crc32c(PyObject *module, PyObject *data) { return checks
 
 static PyObject *kernel_crc32c_portable(PyObject *module, PyObject *data) { return checksum_with(crc32c_portable, data); }
 
-/* One pass of a counting sort: it counts if `rows` is NULL, and otherwise places each row at its group's cursor. */
-static bool distribute(PyObject *chunks, size_t *cursors, size_t groups, char *rows) {
-    for (Py_ssize_t c = 0; c < PyTuple_GET_SIZE(chunks); c++) {
-        PyObject *points, *table;
-        unsigned int base;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(chunks, c), "(SSI)", &points, &table, &base)) return false;
-        size_t count = (size_t)PyBytes_GET_SIZE(points) / sizeof(Point), keys = (size_t)PyBytes_GET_SIZE(table) / 4;
-        for (size_t i = 0; i < count; i++) {
-            const uint8_t *point = (uint8_t *)PyBytes_AS_STRING(points) + i * sizeof(Point);
-            size_t key = load_u32(point);
-            size_t group = key < keys ? (size_t)base + load_u32((uint8_t *)PyBytes_AS_STRING(table) + 4 * key) : groups;
-            if (group >= groups) {
-                PyErr_SetString(PyExc_IndexError, "a point has no group");
-                return false;
-            }
-            if (rows) memcpy(rows + cursors[group] * sizeof(Row), point + offsetof(Point, row), sizeof(Row));
-            cursors[group]++;
-        }
-    }
-    return true;
+static Span span_of(PyObject *bytes) {
+    const uint8_t *start = (uint8_t *)PyBytes_AS_STRING(bytes);
+    return (Span){start, start + PyBytes_GET_SIZE(bytes)};
 }
 
-static PyObject *summary_object(const uint8_t *rows, size_t count) {
-    Row first = count ? load_row(rows, 0) : (Row){0};
-    Reach reach = count ? find_reach(rows, count) : (Reach){0};
-    return Py_BuildValue("LdLd", (long long)first.step, first.wall_time, (long long)reach.max_step, reach.newest_wall_time);
-}
-
+/* The chunks point into bytes, which stay alive and unchanged because they are in tuples within a tuple. */
 static PyObject *kernel_group(PyObject *module, PyObject *args) {
-    PyObject *chunks, *rows = NULL, *counts = NULL, *summaries = NULL, *result = NULL;
+    PyObject *given, *rows = NULL, *result = NULL;
     Py_ssize_t groups;
-    if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &chunks, &groups)) return NULL;
-    if (!(counts = PyList_New(groups))) return NULL;
-    size_t *cursors = calloc((size_t)groups + 1, sizeof *cursors), total = 0;
-    if (!cursors) PyErr_NoMemory();
-    if (!cursors || !distribute(chunks, cursors, (size_t)groups, NULL)) goto done;
-    for (Py_ssize_t group = 0; group < groups; group++) {
-        size_t count = cursors[group];
-        cursors[group] = total;
-        total += count;
+    if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &given, &groups)) return NULL;
+    size_t count = (size_t)PyTuple_GET_SIZE(given), total = 0;
+    Chunk *chunks = calloc(count + 1, sizeof *chunks);
+    size_t *cursors = groups < 0 ? NULL : calloc((size_t)groups + 1, sizeof *cursors);
+    Buffer found = {0};
+    if (!chunks || !cursors) {
+        PyErr_NoMemory();
+        goto done;
+    }
+    for (size_t i = 0; i < count; i++) {
+        PyObject *points, *indexes;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(given, i), "SSI", &points, &indexes, &chunks[i].base)) goto done;
+        chunks[i].points = span_of(points), chunks[i].indexes = span_of(indexes);
+        total += span_size(chunks[i].points) / sizeof(Point);
     }
     if (!(rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(total * sizeof(Row))))) goto done;
-    if (!distribute(chunks, cursors, (size_t)groups, PyBytes_AS_STRING(rows))) goto done;
-    if (!(summaries = PyList_New(groups))) goto done;
-    for (Py_ssize_t group = 0; group < groups; group++) { /* each cursor is now at its group's end */
-        size_t start = group ? cursors[group - 1] : 0, count = cursors[group] - start;
-        PyList_SET_ITEM(counts, group, PyLong_FromSize_t(count));
-        PyList_SET_ITEM(summaries, group, summary_object((uint8_t *)PyBytes_AS_STRING(rows) + start * sizeof(Row), count));
-        if (!PyList_GET_ITEM(counts, group) || !PyList_GET_ITEM(summaries, group)) goto done;
-    }
-    result = PyTuple_Pack(3, rows, counts, summaries);
+    PyThreadState *thread = release_gil_for(PyBytes_GET_SIZE(rows));
+    bool fits = group_points(chunks, count, cursors, (size_t)groups, (uint8_t *)PyBytes_AS_STRING(rows), &found);
+    retake_gil(thread);
+    if (!fits) PyErr_SetString(PyExc_IndexError, "a point has no group");
+    else result = found.failed ? PyErr_NoMemory() : Py_BuildValue("ON", rows, buffer_bytes(&found));
 done:
-    free(cursors);
+    free(chunks), free(cursors), free(found.data);
     Py_XDECREF(rows);
-    Py_XDECREF(summaries);
-    Py_DECREF(counts);
     return result;
 }
 
-/* Adds one stretch's segments, and moves `rows` and `id` past it. */
-static bool add_segments(Buffer *segments, PyObject *stretch, Span *rows, long long *id) {
-    long long series, seq, left, epoch, orphaned;
-    if (!PyArg_ParseTuple(stretch, "LLLLL", &series, &seq, &left, &epoch, &orphaned)) return false;
-    if (left < 0 || (uint64_t)left > span_size(*rows) / sizeof(Row) || seq < 0 || Py_MAX(seq, *id) > LLONG_MAX - left)
-        return PyErr_Format(PyExc_ValueError, "a stretch is out of range"), false;
-    while (left) {
-        long long count = Py_MIN(left, BLOCK_POINTS - seq % BLOCK_POINTS);
-        Segment segment = {*id < 0, series, seq, *id, count, epoch, orphaned, find_extremes(rows->at, (size_t)count)};
-        if (!buffer_append(segments, &segment, sizeof segment)) return PyErr_NoMemory(), false;
-        rows->at += (size_t)count * sizeof(Row), *id += count, seq += count, left -= count;
-    }
-    return true;
-}
-
 static PyObject *kernel_segments(PyObject *module, PyObject *args) {
-    Py_buffer data;
-    PyObject *stretches;
-    long long id;
-    if (!PyArg_ParseTuple(args, "y*O!L", &data, &PyTuple_Type, &stretches, &id)) return NULL;
+    Py_buffer data, stretches;
+    long long first_id;
+    if (!PyArg_ParseTuple(args, "y*y*L", &data, &stretches, &first_id)) return NULL;
     Span rows = {data.buf, (uint8_t *)data.buf + data.len};
     Buffer segments = {0};
-    bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(stretches); i++)
-        ok = add_segments(&segments, PyTuple_GET_ITEM(stretches, i), &rows, &id);
-    PyObject *result = ok ? buffer_bytes(&segments) : NULL;
+    int64_t id = first_id;
+    bool fits = (size_t)stretches.len % sizeof(Stretch) == 0;
+    PyThreadState *thread = release_gil_for(data.len);
+    for (size_t at = 0; fits && at < (size_t)stretches.len; at += sizeof(Stretch)) {
+        Stretch stretch;
+        memcpy(&stretch, (char *)stretches.buf + at, sizeof stretch);
+        fits = add_segments(&segments, stretch, &rows, &id);
+    }
+    retake_gil(thread);
+    PyObject *result = !fits            ? PyErr_Format(PyExc_ValueError, "a stretch is out of range")
+                       : segments.failed ? PyErr_NoMemory()
+                                         : buffer_bytes(&segments);
     free(segments.data);
-    PyBuffer_Release(&data);
+    PyBuffer_Release(&data), PyBuffer_Release(&stretches);
     return result;
 }
 
