@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import dbimport
-from dbimport.store import restarts, writer
+from dbimport.store import series, writer
 from tests import logs
 from tests.logs import scalar, scalars
 
@@ -73,13 +73,14 @@ def test_a_failed_commit_is_raised_and_the_next_reload_goes_on(ws, monkeypatch, 
     multiplexer.AddRunsFromDirectory(ws.logs, "exp")
     outcomes, threads = [failure, None], set(threading.enumerate())
 
-    def fail_second(*_):
+    def fail_second(table, save=series.SeriesTable.save):
+        save(table)
         if outcome := outcomes.pop():
             raise outcome
 
     with monkeypatch.context() as patch, pytest.raises(type(failure)):
         patch.setattr(writer, "MAX_COMMIT_BYTES", 1)
-        patch.setattr(restarts, "apply", fail_second)
+        patch.setattr(series.SeriesTable, "save", fail_second)
         multiplexer.Reload()
     assert ws.count("scalars") == 100 and set(threading.enumerate()) <= threads
     assert multiplexer.Reload().points == 200

@@ -36,7 +36,9 @@ def open_with(provider: Callable[[], sqlite3.Connection]) -> sqlite3.Connection:
 
 
 def _load(connection: Any) -> None:
-    if is_on(connection):
+    modules = connection.cursor()  # is_on() would read the schema, and so wait for any lock
+    modules.row_factory = None
+    if {(TABLE,), (TABLE.encode(),)} & set(modules.execute("PRAGMA module_list")):
         return
     try:
         connection.load_extension(native.kernel.__file__)

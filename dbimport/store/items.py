@@ -44,6 +44,7 @@ class ItemWriter:
         self._buffered_bytes = 0
 
     def append(self, series: Series, epoch: int, item: Item) -> None:
+        """`series` comes from RunSeries.to_append, which has noted the item's step and time."""
         item_id, step, wall_time = next(self._ids), item.step, item.wall_time
         dtype, shape, padded, total, low, high, parts, hparams = item.content
         data = padded.expand() if isinstance(padded, Padded) else padded

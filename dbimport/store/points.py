@@ -38,7 +38,7 @@ class RunChanges:
     epochs: dict[tuple[int, int], _Epoch] = field(default_factory=lambda: defaultdict(_Epoch))
 
     def add(self, file: FileState, epoch: int, decoded: Decoded) -> int:
-        """Returns how many series of scalars that epoch now has."""
+        """Returns how many groups that epoch now has."""
         self.files[file.file_id] = file
         self.tags += decoded.new_tags
         its = self.epochs[file.file_id, epoch]

@@ -36,7 +36,9 @@ def _feed_statement(target: str, columns: int) -> str:
 
 def _take_feed(connection: sqlite3.Connection, target: str, columns: int, rows: int) -> None:
     with lulls.lull(rows):
-        connection.execute(_feed_statement(target, columns))
+        taken = connection.execute(_feed_statement(target, columns)).rowcount
+    if taken != rows:
+        raise sqlite3.InternalError(f"{target} took {taken} of {rows} rows")
 
 
 def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row]) -> None:

@@ -45,7 +45,7 @@ class _Pending:
 
 
 class ScalarWriter:
-    """Writes within one transaction. Nothing is in the tables before flush()."""
+    """Writes within one transaction. Nothing is certain to be in the tables before flush()."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

@@ -2,6 +2,7 @@ import contextlib
 import random
 import sqlite3
 import threading
+import time
 
 import pytest
 
@@ -45,6 +46,21 @@ def test_a_providers_connection_gets_the_feed_and_no_other_does(ws):
             borrowed.execute("SELECT load_extension('anything')")
     with contextlib.closing(sqlite3.connect(ws.db)) as other:
         assert not feed.is_on(other)
+
+
+def test_giving_the_feed_waits_for_no_lock(db, tmp_path):
+    db.execute("BEGIN EXCLUSIVE")
+    gives_up = time.monotonic() + 60
+    with contextlib.closing(feed.open_with(lambda: sqlite3.connect(tmp_path / "any.db", timeout=60))) as other:
+        assert time.monotonic() < gives_up
+        db.execute("ROLLBACK")
+        assert feed.is_on(other)
+
+
+def test_rows_that_sqlite_does_not_take_are_an_error(db):
+    db.execute(f"CREATE TEMP TABLE {feed.TABLE} (c0, c1)")
+    with pytest.raises(sqlite3.InternalError, match="took 0 of 1 rows"):
+        rows.insert(db, "t", [(1, 2)])
 
 
 def test_rows_are_gone_once_the_call_has_ended(db):

@@ -87,7 +87,8 @@ static void let_go(Cursor *cursor) {
     cursor->feed = NULL, cursor->rows = (Span){0};
 }
 
-/* After this, nothing refers to the feed's memory, even if a statement is still open. */
+/* After this, a statement that is still open gets no more rows. Its current row's strings are not SQLite's own, so a
+ * caller that feeds strings must finish its statement first, as an INSERT does. */
 static void withdraw_feed(Feed *feed) {
     offered_feed = NULL;
     if (feed->reader) let_go(feed->reader);
