@@ -5,6 +5,8 @@ import importlib
 import os
 import platform
 import sqlite3
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -21,13 +23,23 @@ arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(unknown)}")
 
-print(
-    f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
-)
 arguments.data.mkdir(parents=True, exist_ok=True)
-for suite in arguments.suites or ["importing"]:
+
+
+def run_suite(suite: str) -> None:
     for case in importlib.import_module(f"benchmarks.{suite}").CASES:
         if case.__name__ in arguments.only or not arguments.only:
             print(f"\n== {suite}: {case.__name__}", flush=True)
             with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
                 case(Bench(arguments.data, Path(scratch), arguments.repeat))
+
+
+if len(arguments.suites) > 1:  # each in its own process, as a child's peak memory starts from its parent's
+    options = [f"--repeat={arguments.repeat}", f"--data={arguments.data}"]
+    options += ["--only", *arguments.only] if arguments.only else []
+    codes = [subprocess.call([sys.executable, "-m", "benchmarks", suite, *options]) for suite in arguments.suites]
+    sys.exit(any(codes))
+print(
+    f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+)
+run_suite(arguments.suites[0] if arguments.suites else "importing")
