@@ -1,5 +1,7 @@
 """Builds the kernel. It is optional: without a compiler, dbimport decodes through protobuf."""
 
+import glob
+
 from setuptools import Extension, setup
 
 KERNEL = "dbimport/events/kernel"
@@ -9,7 +11,7 @@ setup(
         Extension(
             "dbimport.events._kernel",
             sources=[f"{KERNEL}/module.c"],
-            depends=[f"{KERNEL}/{part}.h" for part in ("buffer", "columns", "crc32c", "feed", "number", "scan")],
+            depends=sorted(glob.glob(f"{KERNEL}/*.h")),
             optional=True,
         )
     ]

@@ -198,7 +198,7 @@ def in_memory():
 
 
 def check_inserts_agree(rng):
-    """SQLite stores the same from the feed as from bound parameters."""
+    """SQLite stores and returns the same through the kernel as without it."""
     cells = [None, True, -1, 2**63 - 1, -(2**63), "", "é\0🙂", b"", b"\0\xff", "x" * 999, number(rng), number(rng)]
     width, packed, stored = rng.randrange(1, 17), random_rows(rng) * rng.choice([1, 1, 1, 200]), []
     tuples = [tuple(rng.choices(cells, k=width)) for _ in range(rng.choice([0, 1, 5, 130]))]
@@ -209,7 +209,10 @@ def check_inserts_agree(rng):
             db.execute("CREATE TABLE packed (a, b, c)")
             rows.insert(db, "tuples", tuples)
             rows.insert_packed(db, "packed", columns.ROW, packed)
-            stored.append(repr([db.execute(f"SELECT * FROM {table}").fetchall() for table in ("tuples", "packed")]))
+            db.execute("CREATE TABLE _points (step INTEGER, wall_time REAL, value REAL, id INTEGER PRIMARY KEY)")
+            db.execute("INSERT INTO _points SELECT *, NULL FROM packed")
+            tables = [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("tuples", "packed")]
+            stored.append(repr([tables, rows.read_points(db, 2, 1500)]))
     assert stored[0] == stored[1]
 
 

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from dbimport.errors import UsageError
-from dbimport.events.columns import pack_rows
 from dbimport.query import arrays
 from dbimport.query.frames import Answer, Array, Column, Piece
 from dbimport.query.selection import Selection, TagRow
+from dbimport.store.rows import read_points
 
 Repeats = Literal["last", "first", "mean", "min", "max"]
 
@@ -51,10 +51,7 @@ def _stretches(tag: TagRow, selection: Selection) -> Iterator[tuple[Array, bool]
         else:
             ranges.append([first, first + count, orphaned])
     for first, end, orphaned in ranges:
-        rows = tag.connection.execute(
-            "SELECT step, wall_time, value FROM _points WHERE id >= ? AND id < ?", (first, end)
-        )
-        points = np.frombuffer(pack_rows(rows), _POINT)
+        points = np.frombuffer(read_points(tag.connection, first, end), _POINT)
         if selection.has_steps:
             points = points[(points["step"] >= selection.steps[0]) & (points["step"] <= selection.steps[1])]
         yield points, bool(orphaned)

@@ -54,7 +54,7 @@ def connect(path: Path, mode: str = "rwc", busy_seconds: float = BUSY_SECONDS) -
         return sqlite3.connect(address, uri=True, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
 
     try:
-        return feed.open_with(provider) if mode == "rwc" else provider()  # the others write little or nothing
+        return provider() if mode == "rw" else feed.open_with(provider)  # "rw" moves few rows
     except sqlite3.OperationalError as error:
         raise DatabaseRefusedError(f"Cannot open {name}: {error}. Check its directory and permissions.") from error
 

@@ -2,6 +2,7 @@
 
 That is a fifth cheaper than binding parameters, and leaves the GIL to the loaders all the while. It is optional:
 on a connection without the table, rows.py binds them. The table is never part of a database.
+With it comes the aggregate through which rows.read_points() goes the other way.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Inserts rows in bulk: through the feed, or else many to a statement, which is twice as fast as one each."""
+"""Moves rows in bulk: through the kernel, or else many to a statement, which is twice as fast as one each."""
 
 import functools
 import itertools
@@ -7,7 +7,7 @@ import sqlite3
 import struct
 from collections.abc import Iterable, Sequence
 
-from dbimport.events import native
+from dbimport.events import columns, native
 from dbimport.events.framing import Bytes
 from dbimport.store import feed, lulls
 
@@ -25,18 +25,18 @@ def among(values: Iterable[int | str]) -> str:
 
 # OR FAIL spares SQLite a statement journal, which is a temporary file. A failure rolls back the transaction anyway.
 @functools.cache
-def insert_statement(target: str, columns: int, rows: int) -> str:
-    return f"INSERT OR FAIL INTO {target} VALUES " + ",".join([f"({','.join('?' * columns)})"] * rows)
+def insert_statement(target: str, width: int, rows: int) -> str:
+    return f"INSERT OR FAIL INTO {target} VALUES " + ",".join([f"({','.join('?' * width)})"] * rows)
 
 
 @functools.cache
-def _feed_statement(target: str, columns: int) -> str:
-    return f"INSERT OR FAIL INTO {target} SELECT {', '.join(f'c{at}' for at in range(columns))} FROM {feed.TABLE}"
+def _feed_statement(target: str, width: int) -> str:
+    return f"INSERT OR FAIL INTO {target} SELECT {', '.join(f'c{at}' for at in range(width))} FROM {feed.TABLE}"
 
 
-def _take_feed(connection: sqlite3.Connection, target: str, columns: int, rows: int) -> None:
+def _take_feed(connection: sqlite3.Connection, target: str, width: int, rows: int) -> None:
     with lulls.lull(rows):
-        taken = connection.execute(_feed_statement(target, columns)).rowcount
+        taken = connection.execute(_feed_statement(target, width)).rowcount
     if taken != rows:
         raise sqlite3.InternalError(f"{target} took {taken} of {rows} rows")
 
@@ -68,6 +68,17 @@ def insert_packed(connection: sqlite3.Connection, target: str, layout: struct.St
     statement = insert_statement(target, len(codes), _ROWS_PER_INSERT)
     connection.executemany(statement, many.iter_unpack(memoryview(rows)[:whole]))
     insert(connection, target, list(layout.iter_unpack(rows[whole:])))
+
+
+def read_points(connection: sqlite3.Connection, first_id: int, end_id: int) -> bytes:
+    """As columns.ROWs. The kernel's aggregate packs them several times as fast as Python can fetch them."""
+    points, ids = "FROM _points WHERE id >= ? AND id < ?", (first_id, end_id)
+    try:
+        return connection.execute(f"SELECT _dbimport_rows(step, wall_time, value) {points}", ids).fetchone()[0] or b""
+    except sqlite3.OperationalError as error:
+        if "no such function" not in str(error):
+            raise
+    return columns.pack_rows(connection.execute(f"SELECT step, wall_time, value {points}", ids))
 
 
 def next_id(connection: sqlite3.Connection, table: str) -> int:

@@ -48,6 +48,16 @@ def test_a_providers_connection_gets_the_feed_and_no_other_does(ws):
         assert not feed.is_on(other)
 
 
+def test_a_reader_gets_points_packed_by_the_kernel(ws, monkeypatch):
+    ws.write(logs.scalar(-3, value=float("nan")), logs.scalar(2**63 - 1, value=2))
+    dbimport.reload(ws.logs, ws.db)
+    monkeypatch.setattr(columns, "pack_rows", None)
+    with contextlib.closing(connection.open_existing(ws.db)) as reader:
+        points = columns.ROW.iter_unpack(rows.read_points(reader, 1, 3))
+        assert repr([(step, value) for step, _, value in points]) == repr([(-3, float("nan")), (2**63 - 1, 2.0)])
+        assert rows.read_points(reader, 3, 9) == b""
+
+
 def test_giving_the_feed_waits_for_no_lock(db, tmp_path):
     db.execute("BEGIN EXCLUSIVE")
     gives_up = time.monotonic() + 60

@@ -1,46 +1,9 @@
-/* A virtual table that hands SQLite rows from memory. No Python in here. store/feed.py says what it is for.
- *
- * An SQLite extension links to nothing: it is given a table of routines, which only ever grows at its end. The few
- * parts of that interface that are needed are declared here, so that the kernel builds without SQLite's headers.
- */
+/* A virtual table that hands SQLite rows from memory. No Python in here. store/feed.py says what it is for. */
 #ifndef DBIMPORT_FEED_H
 #define DBIMPORT_FEED_H
 
 #include "buffer.h"
-
-typedef void (*Routine)(void);
-enum { CREATE_MODULE = 47, DECLARE_VTAB = 50, RESULT_BLOB = 78, RESULT_DOUBLE = 79, RESULT_INT64 = 83, RESULT_TEXT = 85 };
-enum { OK = 0, NO_MEMORY = 7 };
-
-typedef struct {
-    const void *module;
-    int references;
-    char *error; /* up to here, an sqlite3_vtab */
-    const Routine *api;
-} Table;
-
-typedef struct {
-    int version;
-    Routine create, connect, best_index, disconnect, destroy, open, close, filter, next, eof, column, rowid;
-    Routine for_writing[7];
-} Module;
-
-#ifdef __has_include
-#if __has_include(<sqlite3ext.h>)
-#include <sqlite3ext.h>
-#define CHECK_PLACE(name, place) \
-    _Static_assert(offsetof(sqlite3_api_routines, name) == place * sizeof(Routine), "the place of " #name)
-CHECK_PLACE(create_module, CREATE_MODULE);
-CHECK_PLACE(declare_vtab, DECLARE_VTAB);
-CHECK_PLACE(result_blob, RESULT_BLOB);
-CHECK_PLACE(result_double, RESULT_DOUBLE);
-CHECK_PLACE(result_int64, RESULT_INT64);
-CHECK_PLACE(result_text, RESULT_TEXT);
-_Static_assert(offsetof(Table, api) == sizeof(sqlite3_vtab), "the size of sqlite3_vtab");
-_Static_assert(offsetof(Module, rowid) == offsetof(sqlite3_module, xRowid), "the place of xRowid");
-_Static_assert(sizeof(Module) == offsetof(sqlite3_module, xSavepoint), "the size of version 1 of sqlite3_module");
-#endif
-#endif
+#include "extension.h"
 
 #define FEED_COLUMNS "c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11, c12, c13, c14, c15"
 
@@ -178,12 +141,7 @@ static const Module feed_module = {
     .rowid = (Routine)feed_rowid,
 };
 
-/* SQLite derives this name from the file's. One that was built without extensions passes no routines. */
-#ifdef _WIN32
-__declspec(dllexport)
-#endif
-int sqlite3_kernel_init(void *db, char **error, const Routine *api) {
-    if (!api) return OK;
+static int add_feed(void *db, const Routine *api) {
     return ((int (*)(void *, const char *, const Module *, const void *))api[CREATE_MODULE])(db, "_dbimport_feed", &feed_module, api);
 }
 

@@ -1,8 +1,9 @@
-/* The kernel's Python face. ../_kernel.pyi documents each function. */
+/* The kernel's faces to Python and to SQLite. ../_kernel.pyi documents each function. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "feed.h"
+#include "gather.h"
 #include "scan.h"
 
 /* Below this, handing over the GIL and waiting to get it back costs more than the work. */
@@ -245,4 +246,14 @@ PyMODINIT_FUNC PyInit__kernel(void) {
     const char *crc = crc32c == crc32c_portable ? "portable" : "hardware";
     if (module && PyModule_AddStringConstant(module, "CRC", crc) < 0) Py_CLEAR(module);
     return module;
+}
+
+/* SQLite derives this name from the file's. One that was built without extensions passes no routines. */
+#ifdef _WIN32
+__declspec(dllexport)
+#endif
+int sqlite3_kernel_init(void *db, char **error, const Routine *api) {
+    if (!api) return OK;
+    int status = add_feed(db, api);
+    return status == OK ? add_gather(db, api) : status;
 }
