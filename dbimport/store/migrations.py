@@ -3,8 +3,8 @@
 schema.sql is format 1, and each step leads to the next format. A new database is schema.sql and then every step, so
 it cannot differ from one that was migrated. SQLite's user_version holds the format.
 
-The first command that writes applies the pending steps. Each commits together with its version, so whatever stops it
-leaves one format or the next, whole. Reading never migrates, and earlier_formats.py lets it take any for the latest.
+The first command that writes applies the pending steps. They commit together with the version, so whatever stops it
+leaves the old format or the latest, whole. Reading never migrates: earlier_formats.py shows it any as the latest.
 
 To change the format, append a step to STEPS, and list any new table in tables.py. Never edit a released step.
 """
@@ -39,10 +39,17 @@ class Step(NamedTuple):
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
     _run_file(connection, "format2.sql")
+
+
+def _to_format_3(connection: sqlite3.Connection) -> None:
+    _run_file(connection, "format3.sql")
     setting_layers.derive(connection)
 
 
-STEPS: tuple[Step, ...] = (Step("adds settings, labels, notes and joins", _to_format_2),)
+STEPS: tuple[Step, ...] = (
+    Step("adds settings, labels, notes and joins", _to_format_2),
+    Step("takes out secrets, and knows files by digests", _to_format_3),
+)
 
 
 def latest_version(steps: Sequence[Step]) -> int:
@@ -88,15 +95,13 @@ def pending(connection: sqlite3.Connection, steps: Sequence[Step]) -> Sequence[S
 
 
 def apply(connection: sqlite3.Connection, steps: Sequence[Step], label: str) -> None:
-    """Brings a database to the latest format, and logs each step under `label`."""
-    while pending(connection, steps):
-        with transaction(connection):
-            remaining = pending(connection, steps)
-            if not remaining:  # another writer came first
-                return
-            step = remaining[0]
-            reached = _take_step(connection, step)
-        logger.warning("Migrated %s to format %d, which %s.", label, reached, step.description)
+    """Brings a database to the latest format, and logs that under `label`."""
+    with transaction(connection):
+        taken = pending(connection, steps)  # none, if another writer came first
+        take_pending(connection, steps)
+    if taken:
+        changes = "; and ".join(step.description for step in taken)
+        logger.warning("Migrated %s to format %d, which %s.", label, latest_version(steps), changes)
 
 
 def create(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
@@ -129,11 +134,9 @@ def _run_file(connection: sqlite3.Connection, name: str) -> None:
         run_script(connection, file.read())
 
 
-def _take_step(connection: sqlite3.Connection, step: Step) -> int:
-    """Returns the version that it has reached."""
+def _take_step(connection: sqlite3.Connection, step: Step) -> None:
     reached = version(connection) + 1
     step.change(connection)
     if not connection.in_transaction:
         raise sqlite3.ProgrammingError(f"The step to format {reached} ended its transaction.")
     connection.execute(f"PRAGMA user_version = {reached}")
-    return reached

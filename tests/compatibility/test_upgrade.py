@@ -1,4 +1,4 @@
-"""What the release of format 1 wrote, as a file and as a directory of shards, on its way to format 2."""
+"""What the release of format 1 wrote, as a file and as a directory of shards, on its way to the latest format."""
 
 import contextlib
 import shutil
@@ -30,7 +30,7 @@ def change(opened):
     opened.set_trace_callback(die_at)
     migrations.STEPS[0].change(opened)
 
-steps = (migrations.Step("is killed", change),)
+steps = (migrations.Step("is killed", change), *migrations.STEPS[1:])
 connection.open_existing(sys.argv[1], writable=True, config=config.StoreConfig(steps=steps)).execute("SELECT 'after'")
 """
 
@@ -100,8 +100,8 @@ def test_the_first_write_upgrades_with_the_logs_gone_and_says_so_once(old):
     shutil.rmtree(old.logs)
     first, second = (old.command("annotate", "-r", "*", "--label", label) for label in "ab")
     assert (first.returncode, second.returncode) == (0, 0) and "Migrated" not in second.stderr
-    assert [first.stderr.count(f"Migrated {file} to format 2") for file in files_of(old.db)] in ([1], [1, 1])
-    assert set(formats(old.db)) == {2} and settings(old.db) == STORED_SETTINGS
+    assert [first.stderr.count(f"Migrated {file} to format 3") for file in files_of(old.db)] in ([1], [1, 1])
+    assert set(formats(old.db)) == {3} and settings(old.db) == STORED_SETTINGS
     assert_whole(old, old.db)
     assert rows(old.db, "SELECT count, sum, sum_squares FROM histogram_sums") == [(7, None, None)] * 4
     assert rows(old.db, "SELECT label, sample_rate, data FROM audio") == [(None, None, b"wav")] * 4
@@ -119,8 +119,10 @@ def test_the_next_reload_adds_the_settings_of_files_and_reads_no_event(old):
 
 
 @pytest.mark.parametrize("journal", ["wal", "delete"])
-@pytest.mark.parametrize("statement", ["CREATE VIEW problems", "user_version = 2", "COMMIT", "SELECT 'after'"])
-def test_a_kill_leaves_format_1_whole_or_format_2_complete(released, journal, statement):
+@pytest.mark.parametrize(
+    "statement", ["CREATE VIEW problems", "user_version = 2", "user_version = 3", "COMMIT", "SELECT 'after'"]
+)
+def test_a_kill_leaves_format_1_whole_or_format_3_complete(released, journal, statement):
     released.rows(f"PRAGMA journal_mode = {journal}")
     before = everything(released.db)
     undisturbed = shutil.copy(released.db, released.path / "undisturbed.db")
@@ -152,12 +154,12 @@ def test_the_upgrade_touches_nothing_that_grows_with_the_scalars(released):
 def test_shards_of_both_formats_are_read_and_merged_together(released):
     shards = released.path / "shards"
     sample.reload(released, shards, shard="0/2")
-    assert formats(shards) == [2, 1]
+    assert formats(shards) == [3, 1]
     assert len(dbimport.open(shards).scalars("loss", where="epochs >= 10")) == 86
 
     merged = released.path / "merged.db"
     assert dbimport.merge(shards, merged) == 4
-    assert (formats(merged), formats(shards)) == ([2], [2, 1])
+    assert (formats(merged), formats(shards)) == ([3], [3, 1])
     assert_whole(released, merged)
     assert 0 < len(rows(merged, "SELECT run FROM settings WHERE name = 'lr'")) < 4
     assert sample.reload(released, merged).events == 0 and settings(merged) == ALL_SETTINGS
@@ -167,7 +169,7 @@ def test_merging_into_format_1_upgrades_it(released):
     newer = released.path / "newer.db"
     dbimport.reload(released.logs / "seed=0", newer, name="newer")
     dbimport.merge(newer, released.db)
-    assert formats(released.db) == [2]
+    assert formats(released.db) == [3]
     assert released.rows("SELECT experiment, value FROM settings WHERE name = 'lr'") == [("newer", 1e-3)]
     assert released.rows("SELECT count(*), count(sum) FROM histogram_sums") == [(5, 1)]
 

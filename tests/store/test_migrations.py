@@ -103,16 +103,16 @@ def test_a_new_database_is_like_a_migrated_one(old, caplog):
     assert "Migrated" not in caplog.text
 
 
-def test_a_failing_step_is_undone_and_those_before_it_stay(old):
+def test_a_failing_step_is_undone_with_those_before_it(old):
     def fail(opened):
         opened.execute("DROP TABLE _remarks")
         opened.execute("DELETE FROM _points")
         raise OSError("no space")
 
-    before = logs.dump(old.db)
+    before = everything(old.db)
     with pytest.raises(OSError, match="no space"):
         migrate(old.db, with_steps(add_remarks, fail))
-    assert (version(old.db), old.count("_remarks"), logs.dump(old.db)) == (FORMAT_VERSION + 1, 0, before)
+    assert everything(old.db) == before
     migrate(old.db, with_steps(add_remarks, lambda opened: opened.execute("INSERT INTO _remarks VALUES ('mended')")))
     assert (version(old.db), old.count("_remarks")) == (FORMAT_VERSION + 2, 1)
 
