@@ -19,22 +19,20 @@ class SettingsListing(NamedTuple):
 
 @dataclass(slots=True)
 class SourceRuns:
-    """The runs of one source, removed ones included, and what is worth remembering of them between cycles."""
+    """The runs of one source that were last listed, and what is worth remembering of them between cycles."""
 
     by_directory: dict[str, Run]
-    has_all: bool = True  # False once runs that are gone have been left to the database
     # The listing that a run was last found to agree with. A location hands out the same object until it changes.
     imported_listings: dict[Run, dict[str, Entry]] = field(default_factory=dict)
     imported_settings: SettingsListing | None = None  # with which the database is up to date
 
     def forget_gone(self, listing: Listing) -> None:
-        """They matter again only when a directory turns up that has no run here."""
+        """So memory and time go by the runs that are there, however many have come and gone."""
         for directory in self.by_directory.keys() - listing.runs.keys():
             run = self.by_directory[directory]
             if run.missing or run.name is None:
                 del self.by_directory[directory]
                 self.imported_listings.pop(run, None)
-                self.has_all = False
 
 
 class CatalogCache:
@@ -57,18 +55,14 @@ class CatalogCache:
         return self._by_location.get(location, {})
 
     def runs(self, store: Store, source: Source) -> SourceRuns:
-        """Those that are gone may be left out."""
+        """Those that are missing or removed are not read with the rest."""
         if source.source_id not in self._runs:
-            self._runs[source.source_id] = SourceRuns(catalog.runs(store.connection, source))
+            self._runs[source.source_id] = SourceRuns(catalog.present_runs(store.connection, source))
         return self._runs[source.source_id]
 
-    def all_runs(self, store: Store, source: Source) -> SourceRuns:
-        runs = self.runs(store, source)
-        if not runs.has_all:
-            for directory, run in catalog.runs(store.connection, source).items():
-                runs.by_directory.setdefault(directory, run)
-            runs.has_all = True
-        return runs
+    def forget_runs(self) -> None:
+        """Has them read afresh."""
+        self._runs.clear()
 
     def put_source(self, source: Source) -> None:
         """Takes a source that is new, or has new options. Its runs are read afresh."""

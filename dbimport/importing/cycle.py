@@ -9,7 +9,7 @@ from dbimport.events.model import Problem
 from dbimport.events.tags import TagBook
 from dbimport.importing import pipeline, scheduling
 from dbimport.importing.config import ImportConfig
-from dbimport.importing.planning import Work
+from dbimport.importing.planning import Planner, Work
 from dbimport.importing.report import ImportProblem
 from dbimport.importing.scheduling import Limits, Scheduler, Turn
 from dbimport.importing.sinks.base import EventSink
@@ -30,7 +30,7 @@ class Cycle:
     """Loads one list of work.
 
     Loaders on other threads cannot use the database, so they get their tags' metadata beforehand. A loader that needs
-    a file's ledger says so and stops, and its run gets another pass with it.
+    a file's ledger, or meets content that may be another run's, says so and stops, and its run gets another pass.
     """
 
     def __init__(self, store: Store, sink: EventSink, tally: Tally, config: ImportConfig, limits: Limits) -> None:
@@ -44,14 +44,14 @@ class Cycle:
         self._locations: dict[int, str] = {}  # by source id
         self._changed_meanwhile: list[ImportProblem] = []
 
-    def run(self, work: list[Work]) -> list[ImportProblem]:
+    def run(self, work: list[Work], planner: Planner) -> list[ImportProblem]:
         """Commits all that it reads. Returns the files that changed between their listing and their reading."""
         self._locations = {item.source.source_id: item.source.location for item in work}
         while work:
-            work = self._pass(work)
+            work = self._pass(work, planner)
         return self._changed_meanwhile
 
-    def _pass(self, work: list[Work]) -> list[Work]:
+    def _pass(self, work: list[Work], planner: Planner) -> list[Work]:
         """Returns the work that needs another pass."""
         files_by_run = files.load(self._connection, (item.run.run_id for item in work))
         metadata = {run_id: files.FirstMetadata(self._connection, run_id) for run_id in files_by_run}
@@ -70,16 +70,19 @@ class Cycle:
         self._sink.writer.commit()
 
         again = []
+        with_strangers = []
         for item, loader in zip(work, loaders, strict=True):
             self._changed_meanwhile += [
                 self._describe(loader.run, name, _KEEPS_CHANGING) for name in loader.stale_names
             ]
-            if loader.finished and loader.wanted_ledgers:
-                self._fetch_ledgers(loader.wanted_ledgers)
+            self._fetch_ledgers(loader.wanted_ledgers)
+            if loader.met_stranger:
+                with_strangers.append(item)
+            elif loader.finished and loader.wanted_ledgers:
                 again.append(item)
             else:
                 self._report_what_is_left(loader)
-        return again
+        return again + planner.admits(with_strangers) if with_strangers else again
 
     def _loader(self, work: Work, known: list[FileState], metadata: files.FirstMetadata | None) -> RunLoader:
         options = work.source.options
@@ -87,7 +90,8 @@ class Cycle:
             location=work.location,
             checksum=options.checksum,
             file_ids=self._new_file_ids,
-            ledgers=self._ledgers,
+            ledgers=self._ledgers.get,
+            cleared=work.cleared,
             batch_records=self._tuning.batch_records,
             batch_bytes=self._tuning.batch_bytes,
         )
@@ -102,7 +106,7 @@ class Cycle:
         with contextlib.closing(turn.loader.load()) as messages:
             for message in messages:
                 yield message
-                if isinstance(message, EventBatch) and self._scheduler.must_stop(turn):
+                if isinstance(message, EventBatch) and self._scheduler.must_stop(turn, can_resume=not message.again):
                     return
 
     def _consume(self, message: Message) -> None:

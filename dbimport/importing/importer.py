@@ -1,6 +1,7 @@
 """The import step. DbImportMultiplexer wraps an Importer, and the command, the daemon and `serve` each drive one."""
 
 import contextlib
+import functools
 import logging
 import os
 import sqlite3
@@ -15,6 +16,7 @@ from dbimport.importing.cache import CatalogCache
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.copying import Copier
 from dbimport.importing.cycle import Cycle
+from dbimport.importing.moves import Mover
 from dbimport.importing.planning import Planner, Work
 from dbimport.importing.report import ImportProblem, ImportReport
 from dbimport.importing.requests import Request, check_present
@@ -132,7 +134,8 @@ class Importer:
         cache = self._take_cache(store)
         report = tally.report
         report.bytes_behind = 0
-        planner = Planner(store, cache, self._retries, self._shard, pace, report)
+        mover = Mover(store, self._shard, functools.partial(self._other_shards, writable=True))
+        planner = Planner(store, cache, self._retries, mover, self._shard, pace, report)
         registrar = sources.Registrar(store, cache, self._sources_of_other_shards())
         directories = list(self._directories.values())
 
@@ -140,10 +143,8 @@ class Importer:
         for _ in range(1 if pace else _LISTING_ATTEMPTS):
             report.runs = 0
             report.errors = []
-            work = []
-            for directory in directories:
-                work += planner.plan(self._source(registrar, directory), directory.location)
-            changed_meanwhile = self._load(store, work, limits, tally)
+            work = planner.plan([(self._source(registrar, each), each.location) for each in directories])
+            changed_meanwhile = self._load(store, planner, work, limits, tally)
             if not changed_meanwhile:
                 break
         if not pace:
@@ -178,7 +179,9 @@ class Importer:
             return CatalogCache(store)
         return cache
 
-    def _load(self, store: Store, work: list[Work], limits: Limits, tally: Tally) -> list[ImportProblem]:
+    def _load(
+        self, store: Store, planner: Planner, work: list[Work], limits: Limits, tally: Tally
+    ) -> list[ImportProblem]:
         """Returns the files that changed between their listing and their reading."""
         if not work:
             return []
@@ -191,7 +194,7 @@ class Importer:
                 tally.commit()
 
             writer.on_commit = count_commit
-            return Cycle(store, sink, tally, self._config, limits).run(work)
+            return Cycle(store, sink, tally, self._config, limits).run(work, planner)
 
     def _copy_in(
         self, store: Store, source: Source, location: Location, limits: Limits, report: ImportReport
@@ -222,11 +225,11 @@ class Importer:
         yield from found
 
     @contextlib.contextmanager
-    def _other_shards(self) -> Iterator[list[sqlite3.Connection]]:
+    def _other_shards(self, writable: bool = False) -> Iterator[list[sqlite3.Connection]]:
         folder = os.path.dirname(self.path)
         others = [shard for shard in shards.found_in(folder) if shard != self._shard] if self._config.shard else []
         with contextlib.ExitStack() as stack:
-            yield shards.open_all(stack, folder, others, config=self._config.store)
+            yield shards.open_all(stack, folder, others, writable, self._config.store)
 
     def _sink(self, writer: SqliteWriter) -> EventSink:
         if self._config.sink == "import-op":

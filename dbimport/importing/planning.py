@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from dbimport.importing.cache import CatalogCache, SourceRuns
 from dbimport.importing.discovery import Reconciler
+from dbimport.importing.moves import Mover, RunsMovedError
 from dbimport.importing.report import ImportProblem, ImportReport
 from dbimport.importing.retries import Retries
-from dbimport.importing.rivals import Rivals
 from dbimport.importing.settings_files import SettingsReader
+from dbimport.importing.sightings import Place, Site
 from dbimport.logdirs.location import Entry, Listing, Location, Pace, describe
 from dbimport.store import backlog
-from dbimport.store.records import Run, Source
+from dbimport.store.records import Run, Source, SourceProblem
 from dbimport.store.shards import Shard
 from dbimport.store.transactions import Store
 
@@ -23,6 +24,7 @@ class Work(NamedTuple):
     location: Location
     run: Run
     entries: dict[str, Entry]
+    cleared: frozenset[str] | None  # as in LoaderContext
 
 
 @dataclass
@@ -32,24 +34,60 @@ class Planner:
     store: Store
     cache: CatalogCache
     retries: Retries
+    mover: Mover
     shard: Shard | None
     pace: Pace | None  # None: look at everything, and try every file again
     report: ImportReport
 
     def __post_init__(self) -> None:
-        self._rivals = Rivals(self.store, self.cache)
+        self._sites: list[Site] = []
         self.settings_readers: dict[int, SettingsReader] = {}  # for the latest listing of each source
 
-    def plan(self, source: Source, location: Location) -> list[Work]:
+    def plan(self, directories: list[tuple[Source, Location]]) -> list[Work]:
+        self._sites = [
+            Site(source, location, location.scan(source.options.exclude, self.pace, source.options.settings_to_list))
+            for source, location in directories
+        ]
+        cleared: dict[Place, frozenset[str]] = {}
+        if self.mover.knows_files() and self._unknown_places():
+            self._confirm_listings()
+            has_moved, cleared = self.mover.follow(self._sites, self._unknown_places())
+            if has_moved:
+                self.cache.forget_runs()
+        return [work for site in self._sites for work in self._plan(site, cleared)]
+
+    def admits(self, with_strangers: list[Work]) -> list[Work]:
+        """Looks for the new content of these runs among all others. If some is found, the plan is void."""
+        places = [Place.of(work.source, work.run.directory) for work in with_strangers]
+        self._confirm_listings()
+        has_moved, cleared = self.mover.follow(self._sites, set(places))
+        if has_moved:
+            raise RunsMovedError
+        return [work._replace(cleared=cleared[place]) for work, place in zip(with_strangers, places, strict=True)]
+
+    def _confirm_listings(self) -> None:
+        """A run that has moved must not be seen in both its places."""
+        self._sites = [
+            site._replace(listing=site.location.confirm(site.listing, site.source.options.exclude))
+            for site in self._sites
+        ]
+
+    def _unknown_places(self) -> set[Place]:
+        return {
+            Place.of(source, directory)
+            for source, _, listing in self._sites
+            for directory in self._our_share(listing).runs.keys()
+            - self.cache.runs(self.store, source).by_directory.keys()
+        }
+
+    def _plan(self, site: Site, cleared: dict[Place, frozenset[str]]) -> list[Work]:
+        source, location, whole_listing = site
+        listing = self._our_share(whole_listing)
         runs = self.cache.runs(self.store, source)
-        listing = self._list(source, location, runs)
-        problems = Reconciler(self.store, self.cache, self._rivals, source, location, listing).reconcile()
+        self._report(source, Reconciler(self.store, self.cache, source, listing).reconcile())
         runs.forget_gone(listing)
         self.settings_readers[source.source_id] = SettingsReader(self.store, source, location, listing, runs)
-        for directory, kind, message in sorted(problems):
-            path = describe(source.location, directory)
-            self.report.errors.append(ImportProblem(source.name, directory, path, None, kind, message))
-
+        knows_files = self.mover.knows_files()
         work = []
         for directory, entries in listing.runs.items():
             run = runs.by_directory.get(directory)
@@ -58,17 +96,14 @@ class Planner:
             if run.name is not None:
                 self.report.runs += 1
             if runs.imported_listings.get(run) is not entries and self._is_due(source, runs, run, entries):
-                work.append(Work(source, location, run, entries))
+                names = cleared.get(Place.of(source, directory)) if knows_files else frozenset(entries)
+                work.append(Work(source, location, run, entries, names))
         return work
 
-    def _list(self, source: Source, location: Location, runs: SourceRuns) -> Listing:
-        whole = location.scan(source.options.exclude, self.pace, source.options.settings_to_list)
-        listing = self._our_share(whole)
-        has_known_runs = bool(runs.by_directory) or not runs.has_all
-        if has_known_runs and not listing.runs.keys() <= runs.by_directory.keys():
-            # The new directory may be a known run that moved while it was being listed.
-            return self._our_share(location.confirm(whole, source.options.exclude))
-        return listing
+    def _report(self, source: Source, problems: set[SourceProblem]) -> None:
+        for directory, kind, message in sorted(problems):
+            path = describe(source.location, directory)
+            self.report.errors.append(ImportProblem(source.name, directory, path, None, kind, message))
 
     def _our_share(self, listing: Listing) -> Listing:
         return listing.only(self.shard.holds) if self.shard else listing

@@ -62,10 +62,11 @@ class Scheduler:
             turns.sort(key=lambda turn: (not turn.is_live, turn.backlog_bytes))
         return turns
 
-    def must_stop(self, turn: Turn) -> bool:
+    def must_stop(self, turn: Turn, can_resume: bool = True) -> bool:
+        """Work that would have to start afresh is not stopped for the time, or it might never end."""
         if self._limits.stopped():
             return True
-        if turn.is_live or self._limits.backlog_seconds is None:
+        if turn.is_live or not can_resume or self._limits.backlog_seconds is None:
             return False
         if self._deadline is None:
             self._deadline = self._clock.monotonic() + self._limits.backlog_seconds

@@ -3,15 +3,12 @@
 import contextlib
 import functools
 import logging
-import shlex
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dbimport.importing.cache import CatalogCache
 from dbimport.importing.requests import Request
 from dbimport.loading.identity import Examiner
-from dbimport.loading.known import HeadIndex
 from dbimport.loading.window import FileChangedError
 from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Location
@@ -82,26 +79,14 @@ class Registrar:
         return twins
 
     def _name_before_moving(self, request: Request, location: Location) -> str | None:
-        """`logs` is still `logs` when the project around it has moved. Under another path it may be an archive."""
+        """`logs` is still `logs` when the project around it has moved."""
         if request.address.is_url:
             return None
         label = request.address.label
         of_namesakes = self._files_of_absent(self._cache.sources_named(label).values())
         if any(_is_in_place(stored, location) for stored in of_namesakes):
             return label
-        for name in self._lost_files.experiments_in(location, request.options.exclude or ()):
-            logger.warning(
-                "%s holds the logs of the experiment %r, whose directory is gone, and is imported as a new one. "
-                "To drop the earlier copy: dbimport remove --experiment %s",
-                label,
-                name,
-                shlex.quote(name),
-            )
         return None
-
-    @functools.cached_property
-    def _lost_files(self) -> "_LostFiles":
-        return _LostFiles(self._files_of_absent(self._cache.sources.values()))
 
     def _files_of_absent(self, sources: Iterable[Source]) -> Iterator[_StoredFile]:
         """The files of those sources whose directories are gone."""
@@ -117,31 +102,6 @@ class Registrar:
                 )
 
 
-class _LostFiles:
-    """Tells which vanished log directories a new one holds a file of, at the same path within it."""
-
-    def __init__(self, lost: Iterable[_StoredFile]) -> None:
-        self._files = list(lost)
-        self._heads: dict[tuple[str, str], HeadIndex] = defaultdict(HeadIndex)  # by directory and name
-        for position, stored in enumerate(self._files):
-            self._heads[stored.directory, stored.file.name].add(position, stored.file)
-
-    def experiments_in(self, location: Location, exclude: tuple[str, ...]) -> list[str]:
-        if not self._files:
-            return []
-        found: set[str] = set()
-        for directory, entries in location.scan(exclude).runs.items():
-            for name, entry in entries.items():
-                heads = self._heads.get((directory, name))
-                if heads is None or not entry.regular:
-                    continue
-                with contextlib.suppress(OSError, FileChangedError), location.open(directory, name) as reader:
-                    examiner = Examiner.of(reader, entry.size)
-                    alike = (self._files[position] for position in heads.keys_agreeing_with(examiner))
-                    found.update(stored.source.name for stored in alike if examiner.holds(stored.file))
-        return sorted(found)
-
-
 def _admits_more(new: Options, old: Options) -> bool:
     """Whether files that were read with the old options may hold more under the new."""
     return bool(old.skip - new.skip) or (old.checksum and not new.checksum)
@@ -150,5 +110,5 @@ def _admits_more(new: Options, old: Options) -> bool:
 def _is_in_place(stored: _StoredFile, location: Location) -> bool:
     file = stored.file
     with contextlib.suppress(OSError, FileChangedError), location.open(stored.directory, file.name) as reader:
-        return Examiner.of(reader, file.consumed).holds(file)
+        return Examiner.of(reader, file.consumed, stored.source.options.checksum).holds(file)
     return False

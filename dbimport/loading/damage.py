@@ -24,6 +24,13 @@ def record_size(window: Window, offset: int, check: Check) -> int | None:
     return length + OVERHEAD_BYTES if length <= MAX_RECORD_BYTES and framing.length_is_trusted(header, check) else None
 
 
+def is_valid_record(window: Window, offset: int, check: Check) -> bool:
+    size = record_size(window, offset, check)
+    if size is None or offset + size > window.size:
+        return False
+    return bool(framing.fastest_scan(window.view(offset, size)[:size], 1, check)[0])
+
+
 def foreign_format(window: Window) -> Problem | None:
     """Recognises files that must not be searched, since an archive can hold valid records."""
     start = window.peek(0, 512)
@@ -41,14 +48,18 @@ def next_record(window: Window, offset: int, check: Check) -> int | None:
         if size is None:
             position = _next_header(window, position + 1)
             continue
-        end = position + size
-        if end <= window.size and framing.fastest_scan(window.view(position, size)[:size], 1, check)[0]:
+        if is_valid_record(window, position, check):
             return position
+        end = position + size
         if end + HEADER_BYTES > window.size:
             return None
         # If no header follows, this record may have been cut short, and the next one starts inside it.
         position = end if record_size(window, end, check) else _next_header(window, position + HEADER_BYTES)
     return None
+
+
+def first_record(window: Window, check: Check) -> int | None:
+    return None if foreign_format(window) else next_record(window, 0, check)
 
 
 def has_healed(window: Window, start: int, end: int, check: Check) -> bool:

@@ -1,15 +1,20 @@
-"""Knows a file by its content. While one file is a byte prefix of another they are one; once they differ, two."""
+"""Knows a file by its content.
+
+While one file is a prefix of another they are one. They are two once a valid record of one stands where the other had
+another. Damage contradicts nothing, so a file that has rotted, or that a copy has not filled yet, is still itself.
+"""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
-from dbimport.events import framing
+from dbimport.events import fingerprints, framing
+from dbimport.events.fingerprints import HEAD_BYTES
 from dbimport.events.framing import DIGEST_BYTES, Check
 from dbimport.loading import damage
 from dbimport.loading.window import Window
 from dbimport.logdirs.location import Reader
-from dbimport.store.records import HEAD_BYTES, FileState, LedgerChunk
+from dbimport.store.records import FileState, LedgerChunk
 
 
 class LedgerKey(NamedTuple):
@@ -19,21 +24,18 @@ class LedgerKey(NamedTuple):
     offset: int
 
 
-Ledgers = Mapping[LedgerKey, list[LedgerChunk]]
+Ledgers = Callable[[LedgerKey], list[LedgerChunk] | None]
+"""It gives None for chunks that are not at hand."""
 
 
 class Relation(enum.Enum):
     """How a path stands to a known file."""
 
-    HOLDS = enum.auto()  # it has all that was consumed, and maybe more
+    HOLDS = enum.auto()  # it reaches as far as was consumed, and maybe further
     PREFIX = enum.auto()  # it has part of it, and nothing else
     DIFFERS = enum.auto()
-    NEEDS_LEDGER = enum.auto()  # it is shorter, and only the digests of the records can tell
-
-
-def _agrees(found: bytes, sample: bytes) -> bool:
-    """Zeros at the end are bytes that a copy has not reached yet, so they contradict nothing."""
-    return sample.startswith(found.rstrip(b"\0"))
+    UNKNOWN = enum.auto()  # it has no valid record to compare
+    NEEDS_LEDGER = enum.auto()  # only the digests of the records can tell
 
 
 class Examiner:
@@ -42,67 +44,87 @@ class Examiner:
     def __init__(self, window: Window, checksum: bool) -> None:
         self.window = window
         self._checksum = checksum
-        self._start: bytes | None = None
+        self._samples: dict[tuple[int, int], bytes] = {}  # by offset and size
+        self._heads: dict[int, bytes] = {}  # by offset
         self.wanted_ledgers: set[LedgerKey] = set()
 
     @classmethod
-    def of(cls, reader: Reader, size: int) -> "Examiner":
+    def of(cls, reader: Reader, size: int, checksum: bool, first_bytes: bytes = b"") -> "Examiner":
         """For a quick look at a path that will not be imported now."""
-        return cls(Window(reader, size, HEAD_BYTES), checksum=True)
-
-    @property
-    def start(self) -> bytes:
-        if self._start is None:
-            self._start = self.window.peek(0, HEAD_BYTES)
-        return self._start
+        return cls(Window(reader, size, HEAD_BYTES, first_bytes), checksum)
 
     @property
     def check(self) -> Check:
         """With checksums off, those of the lengths still guard the framing, if this file's writer computes them."""
         if self._checksum:
             return Check.ALL
-        return Check.LENGTH if framing.length_is_trusted(self.start) else Check.NOTHING
+        return Check.LENGTH if framing.length_is_trusted(self.sample(0, HEAD_BYTES)) else Check.NOTHING
+
+    def sample(self, offset: int, size: int) -> bytes:
+        """It is read once, so whoever goes on from a comparison has the very bytes that were compared."""
+        if (offset, size) not in self._samples:
+            self._samples[offset, size] = self.window.peek(offset, size)
+        return self._samples[offset, size]
+
+    def head_at(self, offset: int) -> bytes:
+        if offset not in self._heads:
+            self._heads[offset] = fingerprints.head_of(self.sample(offset, HEAD_BYTES))
+        return self._heads[offset]
+
+    def tail_sample(self, file: FileState) -> bytes:
+        size = fingerprints.tail_size(file.tail)
+        return self.sample(file.consumed - size, size)
+
+    def has_sound_head(self) -> bool:
+        """If not, a known file may be this one although their heads differ."""
+        start = self.sample(0, HEAD_BYTES)
+        valid_end, *_ = framing.fastest_scan(start, HEAD_BYTES, self.check)
+        if valid_end == len(start) or damage.is_valid_record(self.window, valid_end, self.check):
+            return True
+        size = damage.record_size(self.window, valid_end, self.check) or framing.HEADER_BYTES
+        return valid_end + size > self.window.size  # its last record is still being written
 
     def holds(self, file: FileState) -> bool:
-        return self.relation(file, {}) is Relation.HOLDS
+        """By head and tail alone."""
+        return self.relation(file, ledgers=lambda key: None) is Relation.HOLDS
 
     def relation(self, file: FileState, ledgers: Ledgers, read_ahead: bool = False) -> Relation:
         """`read_ahead` says that what follows the file's offset is about to be read."""
-        if not file.head.startswith(self.written_part(file.head_offset, len(file.head))):
-            return Relation.DIFFERS
-        if self.window.size >= file.consumed:
-            tail = self._tail_as_of(file, read_ahead)
-            if tail == file.tail:
-                return Relation.HOLDS
-            if not _agrees(tail, file.tail):
+        head = self.head_at(file.head_offset)
+        agreeing = fingerprints.records_in_common(head, file.head)
+        if agreeing < min(map(fingerprints.record_count, (head, file.head))):
+            first_other = fingerprints.records_in(self.sample(file.head_offset, HEAD_BYTES))[agreeing]
+            if damage.is_valid_record(self.window, file.head_offset + first_other.start, self.check):
                 return Relation.DIFFERS
-        elif not file.head_offset and self.window.size <= len(file.head):
-            return Relation.PREFIX
-        return self._relation_by_ledger(file, ledgers)
+        elif self.window.size >= file.consumed:
+            if read_ahead:
+                self.window.view(file.consumed - fingerprints.tail_size(file.tail), fingerprints.TAIL_BYTES)
+            if fingerprints.tail_of(self.tail_sample(file)) == file.tail:
+                return Relation.HOLDS
+        return self._relation_by_ledger(file, ledgers, agreeing)
 
-    def written_part(self, offset: int, size: int) -> bytes:
-        """The bytes where a file's head was sampled, less the zeros at their end, which contradict nothing."""
-        found = self.window.peek(offset, size) if offset else self.start[:size]
-        return found.rstrip(b"\0")
-
-    def _tail_as_of(self, file: FileState, read_ahead: bool) -> bytes:
-        size = len(file.tail)
-        offset = file.consumed - size
-        return bytes(self.window.view(offset, size)[:size]) if read_ahead else self.window.peek(offset, size)
-
-    def _relation_by_ledger(self, file: FileState, ledgers: Ledgers) -> Relation:
-        written = self._written_size(min(self.window.size, file.consumed))
-        key = LedgerKey(file.file_id, written)
-        if key not in ledgers:
+    def _relation_by_ledger(self, file: FileState, ledgers: Ledgers, agreeing: int) -> Relation:
+        """`agreeing` is how many records the heads have in common."""
+        written = self._written_size()
+        key = LedgerKey(file.file_id, min(written, file.consumed))
+        chunks = ledgers(key)
+        if chunks is None:
             self.wanted_ledgers.add(key)
             return Relation.NEEDS_LEDGER
-        chunks = ledgers[key]
-        if written and not chunks:
+        if not chunks and written >= file.consumed:  # it was barred before any of it was read, so its tail decides
             return Relation.DIFFERS
-        return Relation.PREFIX if all(self._follows(chunk, written) for chunk in chunks) else Relation.DIFFERS
+        for chunk in chunks:
+            found = self._records_of(chunk)
+            if found is None:
+                return Relation.DIFFERS
+            agreeing += found
+        if not agreeing:
+            return Relation.UNKNOWN
+        return Relation.HOLDS if written >= file.consumed else Relation.PREFIX
 
-    def _written_size(self, end: int) -> int:
-        """`end`, less the zeros before it."""
+    def _written_size(self) -> int:
+        """Zeros at the end are bytes that a copy has not reached yet."""
+        end = self.window.size
         while end:
             start = max(0, end - max(self.window.chunk_bytes // 16, HEAD_BYTES))
             if written := len(self.window.peek(start, end - start).rstrip(b"\0")):
@@ -110,16 +132,18 @@ class Examiner:
             end = start
         return 0
 
-    def _follows(self, chunk: LedgerChunk, written: int) -> bool:
-        """Whether the path has the chunk's records, as far as it goes."""
-        size = min(chunk.end, self.window.size) - chunk.start
-        check = min(self.check, Check.LENGTH)
-        data = self.window.view(chunk.start, size)[:size]
-        end, digests, *_ = framing.fastest_scan(data, len(chunk.digests) // DIGEST_BYTES, check)
-        if digests == chunk.digests:
-            return True
-        if not chunk.digests.startswith(digests):
-            return False
-        stop = chunk.start + end
-        next_size = damage.record_size(self.window, stop, check) or framing.HEADER_BYTES
-        return written < stop + next_size
+    def _records_of(self, chunk: LedgerChunk) -> int | None:
+        """How many of the chunk's records the path has. None if it has another valid one in their place."""
+        count = 0
+        passed = 0  # bytes of the chunk's digests
+        offset = damage.next_record(self.window, chunk.start, self.check)
+        while offset is not None and offset < chunk.end:
+            size = max(chunk.end - offset, damage.record_size(self.window, offset, self.check) or 0)
+            end, digests, *_ = framing.fastest_scan(self.window.view(offset, size)[:size], size, self.check)
+            at = chunk.digests.find(digests, passed)
+            if at < 0 or (offset == chunk.start and at > 0) or not end:
+                return None
+            passed = at + len(digests)
+            count += len(digests) // DIGEST_BYTES
+            offset = damage.next_record(self.window, offset + end, self.check)
+        return count

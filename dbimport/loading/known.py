@@ -3,39 +3,32 @@
 import bisect
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from dbimport.events import fingerprints
 from dbimport.loading.identity import Examiner
 from dbimport.store.records import FileState
 
 
-class _Span(NamedTuple):
-    """Where in a file its head was sampled."""
-
-    offset: int
-    size: int
-
-
-class HeadIndex:
-    """Narrows many files down to those whose heads a path agrees with. Each is added under a key of the caller's."""
+class _HeadIndex:
+    """Narrows many files down to those whose heads a path agrees with."""
 
     def __init__(self) -> None:
-        self._heads: dict[_Span, list[tuple[bytes, int]]] = defaultdict(list)  # sorted, each with its key
+        self._heads: dict[int, list[tuple[bytes, int]]] = defaultdict(list)  # by offset: sorted, each with its file id
 
-    def add(self, key: int, file: FileState) -> None:
-        bisect.insort(self._heads[_Span(file.head_offset, len(file.head))], (file.head, key))
+    def add(self, file: FileState) -> None:
+        bisect.insort(self._heads[file.head_offset], (file.head, file.file_id))
 
-    def keys_agreeing_with(self, examiner: Examiner) -> list[int]:
-        """In ascending order. The path differs from all other files."""
-        keys = set()
-        for span, heads in self._heads.items():
-            written = examiner.written_part(span.offset, span.size)
-            for position in range(bisect.bisect_left(heads, (written,)), len(heads)):
-                head, key = heads[position]
-                if not head.startswith(written):
-                    break
-                keys.add(key)
-        return sorted(keys)
+    def ids_agreeing_with(self, examiner: Examiner) -> set[int]:
+        ids = set()
+        for offset, heads in self._heads.items():
+            own = examiner.head_at(offset)
+            for prefix in fingerprints.prefixes(own):
+                for position in range(bisect.bisect_left(heads, (prefix,)), len(heads)):
+                    head, file_id = heads[position]
+                    if head != prefix and not head.startswith(own):
+                        break
+                    ids.add(file_id)
+        return ids
 
 
 class KnownFiles:
@@ -44,7 +37,7 @@ class KnownFiles:
     def __init__(self, files: Iterable[FileState]) -> None:
         self.by_id: dict[int, FileState] = {}
         self._ids_by_name: dict[str, set[int]] = defaultdict(set)
-        self._heads = HeadIndex()  # a file's earlier heads stay in it, which only costs a comparison
+        self._heads = _HeadIndex()  # a file's earlier heads stay in it, which only costs a comparison
         self._unindexed_ids: set[int] = set()  # most loaders never search by content
         for file in files:
             self.keep(file)
@@ -65,8 +58,9 @@ class KnownFiles:
 
     def resembling(self, examiner: Examiner) -> list[FileState]:
         """The files that a path may have part or all of. One of which nothing was read resembles none."""
+        if not self.by_id:
+            return []
         while self._unindexed_ids:
-            file_id = self._unindexed_ids.pop()
-            self._heads.add(file_id, self.by_id[file_id])
-        found = (self.by_id[file_id] for file_id in self._heads.keys_agreeing_with(examiner))
-        return [file for file in found if file.consumed]
+            self._heads.add(self.by_id[self._unindexed_ids.pop()])
+        ids = self._heads.ids_agreeing_with(examiner) if examiner.has_sound_head() else self.by_id
+        return [self.by_id[file_id] for file_id in sorted(ids) if self.by_id[file_id].consumed]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dbimport.errors import explain_briefly
 from dbimport.events.decoder import Decoder
 from dbimport.events.model import Problem
-from dbimport.loading import damage
+from dbimport.loading import damage, rereading
 from dbimport.loading.identity import Examiner, LedgerKey, Ledgers, Relation
 from dbimport.loading.known import KnownFiles
 from dbimport.loading.tailing import Follower
@@ -16,7 +16,7 @@ from dbimport.loading.window import FileChangedError, Window
 from dbimport.logdirs.location import Entry, Location, Reader
 from dbimport.store.backlog import backlog_bytes, changed_names
 from dbimport.store.records import FileState, PathState, Run
-from dbimport.store.write.messages import FileChanged, FileRewound, Message, PathChanged
+from dbimport.store.write.messages import FileChanged, Message, PathChanged
 
 BATCH_RECORDS = 100_000
 BATCH_BYTES = 2 << 20
@@ -33,6 +33,7 @@ class LoaderContext(NamedTuple):
     checksum: bool
     file_ids: Iterator[int]  # for new files
     ledgers: Ledgers
+    cleared: frozenset[str] | None  # the names whose content is no other run's. None: nobody has looked.
     batch_records: int = BATCH_RECORDS
     batch_bytes: int = BATCH_BYTES
 
@@ -62,6 +63,7 @@ class RunLoader:
         self._known = KnownFiles(files)  # as they are after the messages sent so far
         self.errors: dict[str, Problem] = {}  # by name
         self.wanted_ledgers: set[LedgerKey] = set()  # with these, another pass can finish
+        self.met_stranger = False  # it stopped at content that may have come from another run
         self.stale_names: list[str] = []  # these have changed since the listing; the next one shows how
         self.finished = False
         self._entries = entries
@@ -88,7 +90,7 @@ class RunLoader:
             for file in self._known.held_by(name):
                 yield from self._hand_over(file)
             yield from self._record(name, None)
-        while self._queue:
+        while self._queue and not self.met_stranger:
             name = self._queue.popleft()
             try:
                 yield from self._visit(name, self._entries[name])
@@ -111,10 +113,12 @@ class RunLoader:
         may_fill = False
         with self._context.location.open(self.run.directory, name) as reader:
             examiner = self._examiner(name, reader)
-            file, relation = yield from self._identify(name, examiner)
-            if relation is Relation.NEEDS_LEDGER:
-                self.wanted_ledgers |= examiner.wanted_ledgers
+            match = yield from self._identify(name, examiner)
+            if match is None:
                 return
+            file, relation = match
+            if relation is Relation.PREFIX and file.name == name and not file.barred:
+                yield from self._read_again(file, examiner)
             if relation is Relation.HOLDS and not file.barred:
                 problem = yield from self._read(name, file, examiner)
                 file = self.files.get(file.file_id, file)
@@ -123,44 +127,67 @@ class RunLoader:
                 may_fill = has_hole and not entry.settled
         yield from self._record(name, PathState(entry.size, "" if may_fill else entry.stamp, problem))
 
-    def _identify(self, name: str, examiner: Examiner) -> Generator[Message, None, _Match]:
-        """The match may be a new and empty file. One that the path used to hold is handed over or retired."""
-        own = self._known.held_by(name)
-        for file in own:
-            relation = examiner.relation(file, self._context.ledgers, read_ahead=True)
-            if relation is not Relation.DIFFERS:
-                return _Match(file, relation)
+    def _identify(self, name: str, examiner: Examiner) -> Generator[Message, None, _Match | None]:
+        """The match may be a new and empty file. One that the path used to hold is handed over or retired.
+
+        None: it takes another pass, with ledgers or once the content has been looked for among other runs.
+        """
+        match, ousted = self._compare(name, examiner)
+        if match and match.relation is Relation.NEEDS_LEDGER:
+            self.wanted_ledgers |= examiner.wanted_ledgers
+            return None
+        cleared = self._context.cleared
+        is_doubtful = not match and name not in (cleared or ())
+        if is_doubtful and damage.first_record(examiner.window, examiner.check) is not None:
+            if cleared is not None:
+                raise FileChangedError
+            self.met_stranger = True
+            return None
+        for file in ousted:
             is_held_elsewhere = yield from self._hand_over(file)
             if not is_held_elsewhere:
                 yield from self._retire(file)
-        own_ids = {file.file_id for file in own}
-        others = [file for file in self._known.resembling(examiner) if file.file_id not in own_ids]
+        return match or _Match(FileState(next(self._context.file_ids), name), Relation.HOLDS)
+
+    def _compare(self, name: str, examiner: Examiner) -> tuple[_Match | None, list[FileState]]:
+        """The known file that a path has, if any, and those in whose place it has other content."""
+        own = self._known.held_by(name)
+        ousted: list[FileState] = []
+        for file in own:
+            relation = examiner.relation(file, self._context.ledgers, read_ahead=True)
+            if relation is Relation.DIFFERS:
+                ousted.append(file)
+            elif relation is not Relation.UNKNOWN:
+                return _Match(file, relation), ousted
+        others = [file for file in self._known.resembling(examiner) if file not in own]
         for file in sorted(others, key=lambda file: (file.replaced, -file.consumed)):
             relation = examiner.relation(file, self._context.ledgers)
-            if relation is Relation.HOLDS or (relation is not Relation.DIFFERS and not file.replaced):
-                return _Match(file, relation)
-        return _Match(FileState(next(self._context.file_ids), name), Relation.HOLDS)
+            is_live_prefix = relation is Relation.PREFIX and not file.replaced
+            if is_live_prefix or relation in (Relation.HOLDS, Relation.NEEDS_LEDGER):
+                return _Match(file, relation), ousted
+        return None, ousted
 
     def _read(self, name: str, file: FileState, examiner: Examiner) -> Generator[Message, None, Problem | None]:
         """Returns what is wrong with the file's tail, if anything."""
-        if self._must_start_over(file, examiner):
-            file = self._known.keep(FileState(file.file_id, name))
-            yield FileRewound(self.run, file, self._decoder.skip)
-        elif file.replaced or file.name not in self._entries or _preference(name) < _preference(file.name):
+        if file.replaced or file.name not in self._entries or _preference(name) < _preference(file.name):
             file = self._known.keep(file._replace(name=name, replaced=False))
             yield FileChanged(self.run, file)
+        file = yield from self._read_again(file, examiner)
 
-        follower = Follower(self.run, examiner.window, self._decoder, examiner.check, self._context.batch_records)
-        for batch in follower.batches(file if file.name == name else file._replace(name=name)):
+        follower = Follower(self.run, file._replace(name=name), examiner, self._decoder, self._context.batch_records)
+        for batch in follower.batches():
             self._known.keep(batch.file)
             yield batch
         return follower.problem
 
-    def _must_start_over(self, file: FileState, examiner: Examiner) -> bool:
-        """Whether the part that was read holds more than was taken from it."""
-        if file.left_out - self._decoder.skip:
-            return True
-        return any(damage.has_healed(examiner.window, gap.start, gap.end, examiner.check) for gap in file.gaps)
+    def _read_again(self, file: FileState, examiner: Examiner) -> Generator[Message, None, FileState]:
+        """Takes what the part that was read holds besides what was taken from it. Usually that is nothing."""
+        kinds = rereading.kinds_to_gain(file, examiner, self._decoder.skip)
+        if not kinds:
+            return file
+        start = FileState(file.file_id, file.name)
+        follower = Follower(self.run, start, examiner, self._decoder, self._context.batch_records)
+        return self._known.keep((yield from rereading.read(self.run, file, kinds, follower, examiner.window.size)))
 
     def _hand_over(self, file: FileState) -> Generator[Message, None, bool]:
         """Looks for another path that holds a file whose own path no longer does. Returns whether there is one."""

@@ -10,12 +10,13 @@ class FileChangedError(Exception):
 class Window:
     """Never reads past `size`, and raises FileChangedError if the file turns out to be shorter."""
 
-    def __init__(self, reader: Reader, size: int, chunk_bytes: int) -> None:
+    def __init__(self, reader: Reader, size: int, chunk_bytes: int, first_bytes: bytes = b"") -> None:
+        """`first_bytes` have been read already."""
         self.size = size
         self.chunk_bytes = chunk_bytes
         self._reader = reader
         self._start = 0  # the offset of _data
-        self._data = b""
+        self._data = first_bytes
         self._anchor_end = 0
         self._anchor = b""
 

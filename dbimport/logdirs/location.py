@@ -42,6 +42,10 @@ class Listing:
         runs = {directory: entries for directory, entries in self.runs.items() if holds(directory)}
         return Listing(runs, self.unreadable, self.settings_files)
 
+    def passed_over(self, directory: str, exclude: tuple[str, ...]) -> bool:
+        """Whether it cannot tell what the directory holds. `exclude` is as it was for the scan."""
+        return is_excluded(directory, exclude) or any(each in self.unreadable for each in (*lineage(directory), ROOT))
+
 
 class Pace(NamedTuple):
     """Lets a listing reuse what it saw of long-quiet directories."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dbimport.common.paths import Path
 from dbimport.errors import NoMatchError, UsageError
+from dbimport.events.fingerprints import HEAD_BYTES, TAIL_BYTES, head_of, tail_of
 from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Listing, Location
 from dbimport.manage.sub_runs import mention_sub_runs
@@ -17,7 +18,7 @@ from dbimport.store.joins import editing as joins
 from dbimport.store.joins import pieces
 from dbimport.store.read import snapshot
 from dbimport.store.read.snapshot import RunRow, Snapshot
-from dbimport.store.records import HEAD_BYTES, TAIL_BYTES, FileState
+from dbimport.store.records import FileState
 
 
 class _RunKey(NamedTuple):
@@ -93,8 +94,10 @@ def _unread_files(state: Snapshot, runs: list[RunRow]) -> defaultdict[_RunKey, l
             for name, entry in listings[address].runs.get(run.directory, {}).items():
                 if not entry.regular or name in known_names:
                     continue
-                if head := _read_head(locations[address], run.directory, name):
-                    file = FileState(file_id=0, name=name, consumed=len(head), head=head, tail=head[-TAIL_BYTES:])
+                if start := _read_head(locations[address], run.directory, name):
+                    file = FileState(
+                        0, name, consumed=len(start), head=head_of(start), tail=tail_of(start[-TAIL_BYTES:])
+                    )
                     unread[_key(run)].append(file)
     return unread
 

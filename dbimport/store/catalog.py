@@ -10,11 +10,22 @@ from dbimport.events.model import Problem
 from dbimport.store import rows, setting_layers, shards
 from dbimport.store.records import Options, PathState, Run, Source, SourceProblem
 
+_IS_NOT_JOINED = "NOT EXISTS (SELECT 1 FROM _pieces WHERE joined_id = d.run_id)"
+
 
 def sources(connection: sqlite3.Connection) -> list[Source]:
+    return _sources(connection, "1")
+
+
+def source_of(connection: sqlite3.Connection, run_id: int) -> Source:
+    (source,) = _sources(connection, "source_id = (SELECT source_id FROM _run_dirs WHERE run_id = ?)", run_id)
+    return source
+
+
+def _sources(connection: sqlite3.Connection, condition: str, *parameters: object) -> list[Source]:
     found = []
-    sql = "SELECT source_id, location, name, checksum, exclude, skip, settings, link FROM _sources"
-    for source_id, location, name, checksum, exclude, skip, settings, link in connection.execute(sql):
+    sql = f"SELECT source_id, location, name, checksum, exclude, skip, settings, link FROM _sources WHERE {condition}"
+    for source_id, location, name, checksum, exclude, skip, settings, link in connection.execute(sql, parameters):
         options = Options(
             checksum=bool(checksum),
             exclude=tuple(json.loads(exclude)),
@@ -47,11 +58,64 @@ def forget_stamps(connection: sqlite3.Connection, source_id: int) -> None:
 
 def runs(connection: sqlite3.Connection, source: Source) -> dict[str, Run]:
     """A source's runs by directory, removed ones included. Of a joined run it gives the pieces."""
+    return _runs(connection, source, "1")
+
+
+def present_runs(connection: sqlite3.Connection, source: Source) -> dict[str, Run]:
+    """Those that are neither missing nor removed."""
+    return _runs(connection, source, "NOT coalesce(r.missing, p.missing)")
+
+
+def runs_at(connection: sqlite3.Connection, source: Source, directories: Iterable[str]) -> dict[str, Run]:
+    return _runs(connection, source, f"directory {rows.AMONG}", rows.among(directories))
+
+
+def run_by_id(connection: sqlite3.Connection, source: Source, run_id: int) -> Run:
+    (run,) = _runs(connection, source, "run_id = ?", run_id).values()
+    return run
+
+
+def run_ids_at(connection: sqlite3.Connection, experiment: str, directory: str) -> list[int]:
+    """From all of the experiment's sources."""
+    return _run_ids(connection, experiment, "directory = ?", directory)
+
+
+def run_ids_within(connection: sqlite3.Connection, experiment: str, directory: str) -> list[int]:
+    """Those at a directory, and those below it."""
+    below = _run_ids(connection, experiment, "directory > ? AND directory < ?", f"{directory}/", f"{directory}0")
+    return run_ids_at(connection, experiment, directory) + below
+
+
+def _run_ids(connection: sqlite3.Connection, experiment: str, condition: str, *parameters: object) -> list[int]:
+    found = connection.execute(
+        "SELECT run_id FROM _sources CROSS JOIN _run_dirs d USING (source_id) "
+        f"WHERE name = ? AND {condition} AND {_IS_NOT_JOINED}",
+        (experiment, *parameters),
+    )
+    return [run_id for (run_id,) in found]
+
+
+def sources_with_runs_at(
+    connection: sqlite3.Connection, experiment: str, directories: Iterable[str]
+) -> defaultdict[str, set[int]]:
+    """The ids of an experiment's sources that have a run in each of these directories."""
+    found = connection.execute(
+        "SELECT directory, source_id FROM _run_dirs CROSS JOIN _sources USING (source_id) "
+        f"WHERE name = ? AND directory {rows.AMONG}",
+        (experiment, rows.among(directories)),
+    )
+    by_directory = defaultdict(set)
+    for directory, source_id in found:
+        by_directory[directory].add(source_id)
+    return by_directory
+
+
+def _runs(connection: sqlite3.Connection, source: Source, condition: str, *parameters: object) -> dict[str, Run]:
     found = connection.execute(
         "SELECT run_id, directory, coalesce(run_name, p.name), coalesce(r.missing, p.missing) "
-        "FROM _run_dirs LEFT JOIN Runs r USING (run_id) LEFT JOIN _pieces p USING (run_id) "
-        "WHERE source_id = ? AND run_id NOT IN (SELECT joined_id FROM _pieces)",
-        (source.source_id,),
+        "FROM _run_dirs d LEFT JOIN Runs r USING (run_id) LEFT JOIN _pieces p USING (run_id) "
+        f"WHERE source_id = ? AND {condition} AND {_IS_NOT_JOINED}",
+        (source.source_id, *parameters),
     )
     by_id = {
         run_id: Run(run_id, source.source_id, directory, source.name, name, bool(missing))
@@ -59,13 +123,12 @@ def runs(connection: sqlite3.Connection, source: Source) -> dict[str, Run]:
     }
     found = connection.execute(
         "SELECT run_id, name, size, stamp, problem_offset, problem_kind, problem_message "
-        "FROM _run_dirs JOIN _paths USING (run_id) WHERE source_id = ?",
-        (source.source_id,),
+        f"FROM _paths WHERE run_id {rows.AMONG}",
+        (rows.among(by_id),),
     )
     for run_id, name, size, stamp, offset, kind, message in found:
-        if run_id in by_id:
-            problem = Problem(offset, kind, message) if kind else None
-            by_id[run_id].paths[name] = PathState(size, stamp, problem)
+        problem = Problem(offset, kind, message) if kind else None
+        by_id[run_id].paths[name] = PathState(size, stamp, problem)
     return {run.directory: run for run in by_id.values()}
 
 
@@ -77,14 +140,26 @@ def experiment_id(connection: sqlite3.Connection, name: str) -> int:
     )
 
 
+def drop_empty_experiments(connection: sqlite3.Connection) -> None:
+    connection.execute(
+        "DELETE FROM Experiments WHERE NOT EXISTS (SELECT 1 FROM Runs WHERE experiment_id = Experiments.experiment_id)"
+    )
+
+
 def add_runs(connection: sqlite3.Connection, source: Source, directories: list[str]) -> list[Run]:
+    added = add_directories(connection, source, directories)
+    publish_runs(connection, added)
+    return added
+
+
+def add_directories(connection: sqlite3.Connection, source: Source, directories: list[str]) -> list[Run]:
+    """Their runs have no names yet."""
     added = [
         Run(run_id, source.source_id, directory, source.name, None)
         for run_id, directory in enumerate(directories, rows.next_id(connection, "_run_dirs"))
     ]
     new_rows = [(run.run_id, run.source_id, run.directory) for run in added]
     rows.insert(connection, "_run_dirs", "run_id, source_id, directory", new_rows)
-    publish_runs(connection, added)
     return added
 
 
@@ -105,6 +180,16 @@ def publish_runs(connection: sqlite3.Connection, new: list[Run]) -> None:
     setting_layers.refresh_paths(connection, {run.run_id: run.directory for run in new})
 
 
+def place_run(connection: sqlite3.Connection, run_id: int, wanted: str) -> None:
+    """Puts a run's row in Runs, if it has one, into the experiment of its source, under a name that is free there."""
+    if connection.execute("UPDATE Runs SET run_name = CAST(run_id AS BLOB) WHERE run_id = ?", (run_id,)).rowcount:
+        experiment = experiment_id(connection, source_of(connection, run_id).name)
+        connection.execute(
+            "UPDATE Runs SET experiment_id = ?, run_name = ? WHERE run_id = ?",
+            (experiment, free_name(connection, experiment, wanted), run_id),
+        )
+
+
 def free_name(connection: sqlite3.Connection, experiment: int, wanted: str) -> str:
     """`wanted`, with a number after it if a run of the experiment has that name."""
     tried: set[str] = set()
@@ -119,33 +204,12 @@ def _has_run(connection: sqlite3.Connection, experiment: int, name: str) -> bool
     return connection.execute(sql, (experiment, name)).fetchone() is not None
 
 
-def run_names(connection: sqlite3.Connection, experiment: str) -> set[str]:
-    found = connection.execute(
-        "SELECT run_name FROM Runs JOIN Experiments USING (experiment_id) WHERE experiment_name = ?", (experiment,)
-    )
-    return {name for (name,) in found}
-
-
-def save_places(connection: sqlite3.Connection, changed: Iterable[Run]) -> None:
-    """Saves where runs are, what they are called, and whether they are missing."""
-    changed = list(changed)
-    # Runs may take over each other's names, so first free them all, with blobs, which equal no name.
-    connection.executemany(
-        "UPDATE Runs SET run_name = CAST(run_id AS BLOB) WHERE run_id = ?", [(run.run_id,) for run in changed]
-    )
+def save_presence(connection: sqlite3.Connection, changed: Iterable[Run]) -> None:
+    """Saves which source has each run, and whether it is missing."""
     for run in changed:
-        connection.execute(
-            "UPDATE _run_dirs SET source_id = ?, directory = ? WHERE run_id = ?",
-            (run.source_id, run.directory, run.run_id),
-        )
-        connection.execute(
-            "UPDATE Runs SET run_name = ?, missing = ? WHERE run_id = ?", (run.name, run.missing, run.run_id)
-        )
-        connection.execute(
-            "UPDATE _pieces SET name = ?, missing = ? WHERE run_id = ?", (run.name, run.missing, run.run_id)
-        )
-
-    setting_layers.refresh_paths(connection, {run.run_id: run.directory for run in changed if run.name is not None})
+        connection.execute("UPDATE _run_dirs SET source_id = ? WHERE run_id = ?", (run.source_id, run.run_id))
+        for table in ("Runs", "_pieces"):
+            connection.execute(f"UPDATE {table} SET missing = ? WHERE run_id = ?", (run.missing, run.run_id))
 
 
 def next_file_id(connection: sqlite3.Connection) -> int:
@@ -179,6 +243,10 @@ def shows_orphans(connection: sqlite3.Connection) -> bool:
 
 def set_shows_orphans(connection: sqlite3.Connection, show: bool) -> None:
     connection.execute("UPDATE _state SET show_orphans = ?", (show,))
+
+
+def has_imported(connection: sqlite3.Connection) -> bool:
+    return connection.execute("SELECT last_import FROM _state").fetchone()[0] is not None
 
 
 def shard(connection: sqlite3.Connection) -> shards.Shard | None:

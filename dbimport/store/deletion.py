@@ -1,35 +1,34 @@
-"""Deleting what was imported from a file. Only a rebuild and `remove` do that."""
+"""Deleting what was imported from a file. Only `remove` does that, and a shard that gives a run to another."""
 
 import sqlite3
 
-from dbimport.events.model import skip_word
 from dbimport.store import rows, tables
 from dbimport.store.segments import OF_SERIES
 from dbimport.store.tables import Owner
 
 
-def delete_points(
-    connection: sqlite3.Connection, run_id: int, file_ids: list[int], keep: frozenset[str] = frozenset()
-) -> bool:
-    """Deletes the rows of files of one run, but for the kinds in `keep`. Returns whether blobs may now be unused."""
+def delete_points(connection: sqlite3.Connection, run_id: int, file_ids: list[int]) -> bool:
+    """Deletes the rows of files of one run. Returns whether blobs may now be unused."""
     found = connection.execute(
-        "SELECT series_id, tag_id, plugin_name, kind FROM Tags JOIN _series USING (tag_id) "
+        "SELECT series_id, tag_id, kind FROM Tags JOIN _series USING (tag_id) "
         f"WHERE run_id = ? AND file_id {rows.AMONG}",
         (run_id, rows.among(file_ids)),
     ).fetchall()
     had_blobs = False
-    for series_id, tag_id, plugin, kind in found:
-        if skip_word(plugin) in keep:
-            continue
+    for series_id, tag_id, kind in found:
         _delete_series(connection, series_id)
-        connection.execute(
-            "DELETE FROM Tags WHERE tag_id = :tag AND NOT EXISTS (SELECT 1 FROM _series WHERE tag_id = :tag)",
-            {"tag": tag_id},
-        )
+        delete_tag_if_unused(connection, tag_id)
         had_blobs |= kind == "blob"
     for table in tables.contents_of(Owner.FILE):
         connection.executemany(f"DELETE FROM {table.name} WHERE {table.of_owner}", [(each,) for each in file_ids])
     return had_blobs
+
+
+def delete_tag_if_unused(connection: sqlite3.Connection, tag_id: int) -> None:
+    connection.execute(
+        "DELETE FROM Tags WHERE tag_id = :tag AND NOT EXISTS (SELECT 1 FROM _series WHERE tag_id = :tag)",
+        {"tag": tag_id},
+    )
 
 
 def _delete_series(connection: sqlite3.Connection, series_id: int) -> None:
@@ -44,10 +43,3 @@ def _delete_series(connection: sqlite3.Connection, series_id: int) -> None:
         )
     for table in tables.owned_by(Owner.SERIES):
         connection.execute(f"DELETE FROM {table.name} WHERE {table.of_owner}", (series_id,))
-
-
-def delete_identity(connection: sqlite3.Connection, file_id: int) -> None:
-    """Deletes what tells a file's records from others, such as its ledger, before it is read again."""
-    for table in tables.owned_by(Owner.FILE):
-        if table.identifies_files:
-            connection.execute(f"DELETE FROM {table.name} WHERE {table.of_owner}", (file_id,))

@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
+from dbimport.events import fingerprints
 from dbimport.events.model import Metadata, Problem
 from dbimport.store import rows
 from dbimport.store.records import ByteRange, FileState, LedgerChunk, PathState
@@ -16,13 +17,37 @@ _CHUNK_SPAN_BYTES = 1 << 20
 
 def load(connection: sqlite3.Connection, run_ids: Iterable[int]) -> defaultdict[int, list[FileState]]:
     """The files of each run, by its id."""
+    return _load(connection, f"run_id {rows.AMONG}", rows.among(run_ids))
+
+
+def with_head(connection: sqlite3.Connection, head: bytes) -> defaultdict[int, list[FileState]]:
+    """By run id: the files that have this head, or had it or may have it as they grow.
+
+    Many writers begin with the very same record, so a head of just that one finds no longer ones.
+    """
+    prefixes = fingerprints.prefixes(head)
+    beyond = head + b"\xff" * fingerprints.HEAD_BYTES if len(prefixes) > 1 else head
+    marks = ", ".join("?" * len(prefixes))
+    return _load(connection, f"head IN ({marks}) OR (head > ? AND head < ?)", *prefixes, head, beyond)
+
+
+def named(connection: sqlite3.Connection, name: str) -> defaultdict[int, list[FileState]]:
+    """By run id. It reads every file's row."""
+    return _load(connection, "name = ?", name)
+
+
+def are_any(connection: sqlite3.Connection) -> bool:
+    return connection.execute("SELECT 1 FROM _files").fetchone() is not None
+
+
+def _load(connection: sqlite3.Connection, condition: str, *parameters: object) -> defaultdict[int, list[FileState]]:
     found = connection.execute(
         "SELECT run_id, file_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, "
         "  left_out, replaced, barred, "
         "  (SELECT json_group_array(json_array(byte_offset, end_offset)) FROM _file_problems p "
         "   WHERE p.file_id = f.file_id AND end_offset IS NOT NULL) "
-        f"FROM _files f WHERE run_id {rows.AMONG}",
-        (rows.among(run_ids),),
+        f"FROM _files f WHERE {condition}",
+        parameters,
     )
     by_run = defaultdict(list)
     for run_id, *plain_fields, left_out, replaced, barred, gaps in found:  # in the order of FileState
@@ -57,6 +82,13 @@ def save(connection: sqlite3.Connection, files_by_run: Mapping[int, Collection[F
         "file_id, run_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, left_out, replaced, barred"
     )
     rows.insert(connection, "_files", names, new_rows)
+
+
+def replace_samples_by_digests(connection: sqlite3.Connection) -> None:
+    """Formats 1 and 2 kept the very bytes of a file's head and tail."""
+    samples = connection.execute("SELECT head, tail, file_id FROM _files").fetchall()
+    digests = ((fingerprints.head_of(head), fingerprints.tail_of(tail), file_id) for head, tail, file_id in samples)
+    connection.executemany("UPDATE _files SET head = ?, tail = ? WHERE file_id = ?", digests)
 
 
 class FirstMetadata:
@@ -109,6 +141,14 @@ def add_problems(connection: sqlite3.Connection, file_id: int, problems: Iterabl
         "INSERT INTO _file_problems (file_id, byte_offset, end_offset, kind, message) VALUES (?, ?, ?, ?, ?)",
         [(file_id, problem.offset, end, problem.kind, problem.message) for problem, end in problems],
     )
+
+
+def replace_problems(
+    connection: sqlite3.Connection, file_id: int, end: int, problems: Iterable[tuple[Problem, int | None]]
+) -> None:
+    """Those before the offset `end`."""
+    connection.execute("DELETE FROM _file_problems WHERE file_id = ? AND byte_offset < ?", (file_id, end))
+    add_problems(connection, file_id, problems)
 
 
 def ledger_before(connection: sqlite3.Connection, file_id: int, offset: int, count: int = 2) -> list[LedgerChunk]:

@@ -20,7 +20,7 @@ from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Location, describe, is_event_file
 
 _WITH_PLACES = "CROSS JOIN _run_dirs USING (run_id) CROSS JOIN _sources s USING (source_id)"
-# Where else a link's bytes may be: the known files with the same first bytes, and the other paths in their directories
+# Where else a link's bytes may be: the known files with the same head, and the other paths in their directories
 # that are no known file's main path, such as partial copies.
 _LOOKALIKES = f"""
     SELECT location, directory, p.name FROM _files f {_WITH_PLACES} CROSS JOIN _paths p USING (run_id)
@@ -47,7 +47,7 @@ class StoredLink(NamedTuple):
     offset: int
     digest: int
     place: FilePlace
-    head: bytes  # the file's first bytes
+    head: bytes  # the digests of the file's first records
     experiment: str
     is_replaced: bool  # another file has taken its file's name
 

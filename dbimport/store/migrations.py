@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dbimport.errors import DatabaseRefusedError, SqliteCode, sqlite_code
-from dbimport.store import setting_layers
+from dbimport.store import files, setting_layers
 from dbimport.store.transactions import transaction
 
 logger = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
+    files.replace_samples_by_digests(connection)
     _run_file(connection, "format3.sql")
     setting_layers.derive(connection)
 

@@ -5,11 +5,6 @@ from typing import NamedTuple
 
 from dbimport.events.model import SETTINGS_FILES, Problem
 
-HEAD_BYTES = 512
-"""How much of a file's start is kept, to know the file again."""
-TAIL_BYTES = 128
-"""How much is kept of the last bytes that were imported from a file."""
-
 
 class Options(NamedTuple):
     """What is remembered for each source."""
@@ -57,7 +52,7 @@ class FileState(NamedTuple):
     first_wall_time: float | None = None
     consumed: int = 0
     head_offset: int = 0
-    head: bytes = b""
+    head: bytes = b""  # this and the next are digests: see events/fingerprints.py
     tail: bytes = b""
     epoch: int = 0
     left_out: frozenset[str] = frozenset()

@@ -158,10 +158,9 @@ def test_logs_are_still_themselves_when_the_project_around_them_has_moved(ws, mo
     (ws.logs / "after/logs").rename(ws.logs / "after/archive")
     ws.write(logs.scalars(range(3), since=5000), run="unrelated/logs/a")
     assert reload("unrelated").points == 3 and ws.count("scalars WHERE experiment = 'logs'") == 3
-    assert reload("after", "archive").points == 3 and "dbimport remove --experiment logs" in caplog.text
-    dbimport.open(ws.db).remove(experiment="logs")
-    dbimport.open(ws.db).rename_experiment("archive", "logs")
-    assert reload("after", "archive").points == 0 and ws.count("scalars WHERE experiment = 'logs'") == 3
+    assert reload("after", "archive").points == 0 and "'logs' have followed their files to 'archive'" in caplog.text
+    dbimport.open(ws.db).rename_experiment("archive", "kept")
+    assert reload("after", "archive").points == 0 and ws.count("scalars WHERE experiment = 'kept'") == 3
 
 
 def test_runs_that_are_long_gone_cost_no_query_and_are_still_known_when_they_turn_up(ws):

@@ -52,7 +52,7 @@ def remove_runs(connection: sqlite3.Connection, run_ids: list[int]) -> None:
     connection.execute(f"UPDATE _files SET barred = 1 WHERE run_id {AMONG}", parameters)
     for table in tables.contents_of(Owner.RUN):
         connection.execute(f"DELETE FROM {table.name} WHERE run_id {AMONG}", parameters)
-    connection.execute("DELETE FROM Experiments WHERE experiment_id NOT IN (SELECT experiment_id FROM Runs)")
+    catalog.drop_empty_experiments(connection)
     if frees_blobs:
         blobs.delete_unused_blobs(connection)
 

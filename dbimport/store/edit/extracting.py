@@ -55,10 +55,18 @@ def extract(target: sqlite3.Connection, shards: list[ChosenRuns]) -> dict[tuple[
     return new_ids
 
 
+def copy_run(source: sqlite3.Connection, target: sqlite3.Connection, run_id: int) -> int:
+    """From one shard to another, where links stay links. Returns its id there. Its name is empty."""
+    copier = _Copier(ChosenRuns(source, {run_id: ""}), target, reader=None)
+    copier.copy(whole_experiments=set())
+    return copier.new_id("run_id", run_id)
+
+
 class _Copier:
     """Copies from one shard. Sources and experiments get new ids from maps. Other ids are shifted past the target's."""
 
-    def __init__(self, shard: ChosenRuns, target: sqlite3.Connection, reader: LinkReader) -> None:
+    def __init__(self, shard: ChosenRuns, target: sqlite3.Connection, reader: LinkReader | None) -> None:
+        """With a reader, linked blobs are copied in."""
         self._source = shard.source
         self._run_names = shard.runs
         self._target = target
@@ -102,7 +110,7 @@ class _Copier:
                 self._insert(table, (row | {"run_name": self._run_names[row["run_id"]]} for row in found))
             elif table.name == "_parts":
                 self._insert(table, self._parts_with_their_blobs(table, *choices[Owner.ITEM]))
-            elif table.name != "_links":  # the copy has their bytes instead
+            elif table.name != "_links" or self._reader is None:
                 # Items go in order of their ids, which fills every page.
                 owner = Owner.ITEM if table.id_column == "item_id" else table.owner
                 self._insert(table, self._rows(table, *choices[owner]))
@@ -118,7 +126,7 @@ class _Copier:
                 new_id = present.get((source.location, source.name))
                 if new_id is None:
                     new_id = rows.next_id(self._target, "_sources")
-                    options = source.options._replace(link=frozenset())  # it stays complete by itself
+                    options = source.options._replace(link=frozenset()) if self._reader else source.options
                     catalog.save_source(self._target, source._replace(source_id=new_id, options=options))
                 new_ids[source.source_id] = new_id
         for table in tables.owned_by(Owner.SOURCE):
@@ -136,12 +144,14 @@ class _Copier:
         new_ids: dict[int, int] = {}
         for part in self._rows(table, condition, parameter):
             old_id = part["blob_id"]
-            if old_id == LINKED or old_id not in new_ids:
+            if old_id == LINKED and self._reader is None:
+                new_ids[old_id] = LINKED
+            elif old_id == LINKED or old_id not in new_ids:
                 (new_ids[old_id],) = store_blobs(self._target, [self._digest_and_bytes(part)])
             yield part | {"blob_id": new_ids[old_id]}
 
     def _digest_and_bytes(self, part: _Row) -> tuple[int, bytes]:
-        if link := links.find(self._source, part["item_id"], part["position"]):
+        if self._reader and (link := links.find(self._source, part["item_id"], part["position"])):
             return link.digest, self._reader.read(link)
         sql = "SELECT digest, data FROM _whole_blobs WHERE blob_id = ?"
         digest, data = self._source.execute(sql, (part["blob_id"],)).fetchone()

@@ -43,10 +43,9 @@ def join(connection: sqlite3.Connection, planned: Join, by_rule: bool) -> int:
 def undo(connection: sqlite3.Connection, joined_id: int) -> list[Piece]:
     """Returns the pieces, which are runs again."""
     its_pieces = pieces.of(connection, joined_id)
-    experiment = _experiment_of(connection, joined_id)
     _detach(connection, its_pieces)
     _delete_run(connection, joined_id)
-    _publish(connection, experiment, its_pieces)
+    _publish(connection, its_pieces)
     return its_pieces
 
 
@@ -54,7 +53,7 @@ def release(connection: sqlite3.Connection, joined_id: int, run_id: int) -> None
     """Makes one piece a run again. It must not be the last."""
     released = [piece for piece in pieces.of(connection, joined_id) if piece.run_id == run_id]
     _detach(connection, released)
-    _publish(connection, _experiment_of(connection, joined_id), released)
+    _publish(connection, released)
     upkeep.rebuild(connection, joined_id)
 
 
@@ -64,9 +63,10 @@ def _detach(connection: sqlite3.Connection, leaving: list[Piece]) -> None:
     connection.execute(f"DELETE FROM _pieces WHERE run_id {AMONG}", (among(piece.run_id for piece in leaving),))
 
 
-def _publish(connection: sqlite3.Connection, experiment: int, detached: list[Piece]) -> None:
+def _publish(connection: sqlite3.Connection, detached: list[Piece]) -> None:
     """One whose name has been taken meanwhile gets a number."""
     for piece in detached:
+        experiment = catalog.experiment_id(connection, catalog.source_of(connection, piece.run_id).name)
         name = catalog.free_name(connection, experiment, unnumbered(piece.name, piece.directory))
         connection.execute(
             "INSERT INTO Runs (run_id, experiment_id, run_name, missing) VALUES (?, ?, ?, ?)",

@@ -36,23 +36,26 @@ def follow(connection: sqlite3.Connection, experiment: str, moves: Mapping[int, 
     # They may take over each other's names, so first free them all, with blobs, which equal no name.
     to_rename = [run_id for run_id in together if _free_automatic_name(connection, run_id)]
     for run_id, move in together.items():
-        directory, experiment_id = connection.execute(
-            "SELECT directory, experiment_id FROM _run_dirs JOIN Runs USING (run_id) WHERE run_id = ?", (run_id,)
+        directory, name = connection.execute(
+            "SELECT directory, run_name FROM _run_dirs JOIN Runs USING (run_id) WHERE run_id = ?", (run_id,)
         ).fetchone()
         directory = move.applied_to(directory)
-        connection.execute("UPDATE _run_dirs SET directory = ? WHERE run_id = ?", (directory, run_id))
-        if run_id in to_rename:
-            name = catalog.free_name(connection, experiment_id, directory)
-            connection.execute("UPDATE Runs SET run_name = ? WHERE run_id = ?", (name, run_id))
+        moved_piece = next(piece for piece in pieces.of(connection, run_id) if piece.run_id in moves)
+        source_id = catalog.source_of(connection, moved_piece.run_id).source_id
+        connection.execute(
+            "UPDATE _run_dirs SET source_id = ?, directory = ? WHERE run_id = ?", (source_id, directory, run_id)
+        )
+        catalog.place_run(connection, run_id, directory if run_id in to_rename else name)
 
 
 def _common_move(connection: sqlite3.Connection, joined_id: int, moves: Mapping[int, Move]) -> Move | None:
     """The one move that took along every piece whose logs are there. Copies may have been taken for each other."""
-    present = [piece.run_id for piece in pieces.of(connection, joined_id) if not piece.missing]
-    if not present or not all(run_id in moves for run_id in present):
+    its_pieces = pieces.of(connection, joined_id)
+    if not all(piece.run_id in moves or piece.missing for piece in its_pieces):
         return None
-    old = sorted(moves[run_id].old for run_id in present)
-    new = sorted(moves[run_id].new for run_id in present)
+    moved = [moves[piece.run_id] for piece in its_pieces if piece.run_id in moves]
+    old = sorted(move.old for move in moved)
+    new = sorted(move.new for move in moved)
     move = Move(old[0], new[0]).without_common_end()
     return move if sorted(map(move.applied_to, old)) == new else None
 

@@ -44,14 +44,19 @@ def drop(connection: sqlite3.Connection, series: SeriesKey, is_doomed: Array) ->
     pruned = marks.load(connection, series)
     logged = pruned.locate(points.steps, points.wall_times)
     marks.save(connection, series, pruned.including(logged.marks[is_doomed], logged.places[is_doomed]))
-    if series.kind == "scalar":
-        _drop_scalars(connection, series, is_doomed)
-    else:
-        _drop_items(connection, series, points.item_ids, is_doomed)
+    rearrange(connection, series, np.flatnonzero(~is_doomed), later_epochs=np.zeros(len(is_doomed), np.int64))
     connection.execute(
         "UPDATE _series SET points = ?, orphans = ?, loose = 0 WHERE series_id = ?",
         (int((~is_doomed).sum()), int(points.orphaned[~is_doomed].sum()), series.series_id),
     )
+
+
+def rearrange(connection: sqlite3.Connection, series: SeriesKey, order: Array, later_epochs: Array) -> None:
+    """Leaves the points whose seq is in `order`, in that order. `later_epochs` are by seq, and are added to theirs."""
+    is_changed = (order != np.arange(len(order))) | (later_epochs[order] != 0)
+    unchanged = int(is_changed.argmax()) if is_changed.any() else len(order)
+    rearranger = _rearrange_scalars if series.kind == "scalar" else _rearrange_items
+    rearranger(connection, series, order, later_epochs, unchanged)
 
 
 def drop_again(connection: sqlite3.Connection, series: SeriesKey) -> bool:
@@ -80,16 +85,20 @@ def _scalars(connection: sqlite3.Connection, segments: Array) -> Array:
     return np.frombuffer(b"".join(rows.read_points(connection, *ids) for ids in _id_ranges(segments)), _ROW)
 
 
-def _drop_scalars(connection: sqlite3.Connection, series: SeriesKey, is_doomed: Array) -> None:
-    """Rewrites the first segment that loses a point, all later ones and all loose ones at the end of the table."""
+def _rearrange_scalars(
+    connection: sqlite3.Connection, series: SeriesKey, order: Array, later_epochs: Array, unchanged: int
+) -> None:
+    """Rewrites the first segment that changes, all later ones and all loose ones at the end of the table."""
     segments = _segments(connection, series)
     is_loose = segments["first_id"] < 0
-    moving = segments[is_loose | (segments["first_seq"] + segments["count"] > is_doomed.argmax())]
+    moving = segments[is_loose | (segments["first_seq"] + segments["count"] > unchanged)]
+    if not len(moving):
+        return
     first_seq = int(moving["first_seq"][0])
-    is_kept = ~is_doomed[first_seq:]
-    kept = _scalars(connection, moving)[is_kept].tobytes()
-    epochs = moving["epoch"].repeat(moving["count"])[is_kept]
-    orphaned = moving["orphaned"].repeat(moving["count"])[is_kept]
+    taken = order[first_seq:] - first_seq
+    kept = _scalars(connection, moving)[taken].tobytes()
+    epochs = (moving["epoch"].repeat(moving["count"]) + later_epochs[first_seq:])[taken]
+    orphaned = moving["orphaned"].repeat(moving["count"])[taken]
 
     connection.executemany("DELETE FROM _points WHERE id >= ? AND id < ?", _id_ranges(moving))
     connection.execute(f"DELETE FROM _segments WHERE {OF_SERIES} AND first_seq >= ?", (series.series_id, first_seq))
@@ -104,13 +113,19 @@ def _drop_scalars(connection: sqlite3.Connection, series: SeriesKey, is_doomed: 
     rows.insert_packed(connection, "_segments", SEGMENT_COLUMNS, SEGMENT, new_segments)
 
 
-def _drop_items(connection: sqlite3.Connection, series: SeriesKey, item_ids: Array, is_doomed: Array) -> None:
-    doomed = rows.among(item_ids[is_doomed].tolist())
+def _rearrange_items(
+    connection: sqlite3.Connection, series: SeriesKey, order: Array, later_epochs: Array, unchanged: int
+) -> None:
+    item_ids = read(connection, series).item_ids
+    doomed = rows.among(np.delete(item_ids, order).tolist())
     for table in tables.owned_by(Owner.ITEM):
         connection.execute(f"DELETE FROM {table.name} WHERE item_id {rows.AMONG}", (doomed,))
     connection.execute(f"DELETE FROM _items WHERE item_id {rows.AMONG}", (doomed,))
-    renumbered = list(enumerate(item_ids[~is_doomed].tolist()))[is_doomed.argmax() :]
-    connection.executemany("UPDATE _items SET seq = ? WHERE item_id = ?", renumbered)
+    moving = order[unchanged:]
+    connection.executemany(
+        "UPDATE _items SET seq = ?, epoch = epoch + ? WHERE item_id = ?",
+        np.column_stack([np.arange(unchanged, len(order)), later_epochs[moving], item_ids[moving]]).tolist(),
+    )
     connection.execute(
         "UPDATE _series SET max_parts = (SELECT coalesce(max(position) + 1, 0) FROM _items CROSS JOIN _parts "
         "USING (item_id) WHERE series_id = :series AND position >= 0) WHERE series_id = :series",

@@ -48,6 +48,11 @@ class Pruned(NamedTuple):
         marks: Array = self.marks[self.places == _NOT_READ_YET]
         return marks
 
+    @property
+    def placed(self) -> Array:
+        places: Array = self.places[self.places != _NOT_READ_YET]
+        return places
+
     def locate(self, steps: Array, wall_times: Array) -> Logged:
         """Takes all the stored points of the series, in order."""
         is_placed = self.places != _NOT_READ_YET
@@ -57,8 +62,8 @@ class Pruned(NamedTuple):
         marks = np.empty((total, _MARK_WIDTH), np.int64)
         marks[self.places[is_placed]] = self.marks[is_placed]
         marks[is_stored, 0] = steps
-        marks[is_stored, 1] = np.where(np.isnan(wall_times), np.nan, wall_times).view(np.int64)  # one NaN for all
-        marks[:, 2] = _equals_before(marks[:, 0], marks[:, 1])
+        marks[is_stored, 1] = time_bits(wall_times)
+        marks[:, 2] = equals_before(marks[:, 0], marks[:, 1])
         return Logged(marks[is_stored], np.flatnonzero(is_stored), total)
 
     def including(self, marks: Array, places: Array) -> "Pruned":
@@ -71,7 +76,11 @@ class Pruned(NamedTuple):
         )
 
 
-def _equals_before(steps: Array, times: Array) -> Array:
+def time_bits(wall_times: Array) -> Array:
+    return np.where(np.isnan(wall_times), np.nan, wall_times).view(np.int64)  # one NaN for all
+
+
+def equals_before(steps: Array, times: Array) -> Array:
     """For each point, how many earlier ones have its step and its wall time."""
     order = np.lexsort((times, steps))  # stable
     ranks = np.arange(len(order))

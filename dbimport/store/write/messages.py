@@ -13,6 +13,13 @@ class Gap(NamedTuple):
     end: int
 
 
+class Reread(NamedTuple):
+    """Why a file is read again from its start. That only ever adds to what is stored."""
+
+    file: FileState  # as it is stored
+    kinds: frozenset[str]  # of which it may have points that are not stored, as --skip names them
+
+
 class EventBatch(NamedTuple):
     """What was decoded from consecutive valid records of one file. It does not keep their bytes."""
 
@@ -20,6 +27,7 @@ class EventBatch(NamedTuple):
     file: FileState  # as it is after these records
     decoded: Decoded
     gap: Gap | None = None  # what was skipped just before them
+    again: Reread | None = None  # set if they lie before the file's stored offset
 
     @property
     def experiment(self) -> str:
@@ -28,6 +36,10 @@ class EventBatch(NamedTuple):
     @property
     def offset(self) -> int:
         return self.file.consumed - self.decoded.size
+
+    @property
+    def begins_reading(self) -> bool:
+        return self.offset == self.file.head_offset
 
     @property
     def epoch(self) -> int:
@@ -50,12 +62,13 @@ class FileChanged(NamedTuple):
     problem: Problem | None = None
 
 
-class FileRewound(NamedTuple):
-    """A file is about to be read again from its start. Its rows go, but for kinds that would not be read again."""
+class RereadEnded(NamedTuple):
+    """A file has been read again, up to `end`. These are now its problems before that offset."""
 
     run: Run
     file: FileState
-    keep: frozenset[str]
+    end: int
+    problems: list[tuple[Problem, int | None]]
 
 
 class PathChanged(NamedTuple):
@@ -66,5 +79,5 @@ class PathChanged(NamedTuple):
     path: PathState | None  # None: it is gone
 
 
-Note = FileChanged | FileRewound | PathChanged
+Note = FileChanged | RereadEnded | PathChanged
 Message = EventBatch | Note

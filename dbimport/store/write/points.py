@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from dbimport.events import columns
 from dbimport.events.columns import GROUP, Summary
@@ -14,6 +15,9 @@ from dbimport.store.write import restarts
 from dbimport.store.write.items import ItemWriter
 from dbimport.store.write.scalars import ScalarWriter
 from dbimport.store.write.series import RunSeries, SeriesTable
+
+if TYPE_CHECKING:
+    from dbimport.store.write.sifting import Placement
 
 
 def _numbering() -> defaultdict[Tag, int]:
@@ -42,7 +46,8 @@ class RunChanges:
     files: dict[int, FileState] = field(default_factory=dict)  # by id, each in its latest state
     tags: list[Tag] = field(default_factory=list)  # the new ones, in order of first use
     epochs: dict[tuple[int, int], _Epoch] = field(default_factory=dict)  # by file id and number
-    concerns_every_tag: bool = False  # a file had a START, or was replaced, restored or rewound
+    concerns_every_tag: bool = False  # a file had a START, or was replaced, restored or read again
+    placements: list["Placement"] = field(default_factory=list)  # for points that do not belong at their series' end
 
     def add(self, file: FileState, epoch_number: int, decoded: Decoded) -> int:
         """Returns how many groups that epoch now has."""
@@ -88,6 +93,9 @@ def write(connection: sqlite3.Connection, runs: Mapping[Run, RunChanges], restar
     _write_later_scalars(scalars, later)
     scalars.flush()
     items.flush()
+    for run, changes in runs.items():
+        for placement in changes.placements:
+            placement.carry_out(table.runs[run.run_id])
 
     for run_id, files in restarted_runs.items():
         restarts.apply(table.runs[run_id], files, restarted_files, scalars, items)

@@ -32,7 +32,7 @@ class Series:
 
 
 _FIELDS = tuple(Series.__dataclass_fields__)
-_CHANGING_FIELDS = ("max_step", "newest_wall_time", "points", "orphans", "loose", "max_parts", "cutoff")
+_CHANGING_FIELDS = tuple(name for name in _FIELDS if not name.endswith("_id"))
 _as_row = operator.attrgetter(*_FIELDS)
 _as_update = operator.attrgetter(*_CHANGING_FIELDS, "series_id")
 

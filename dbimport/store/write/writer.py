@@ -4,24 +4,29 @@ Batches gather in memory and are written by commit(). Its transaction holds rows
 together, so every event is stored exactly once whatever kills the process. The write lock is held only meanwhile.
 """
 
+import functools
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from dbimport.common.clock import Clock
 from dbimport.events.columns import POINT
-from dbimport.events.model import Problem
+from dbimport.events.model import Decoded, Problem
 from dbimport.settings import summaries
-from dbimport.store import blobs, catalog, deletion, files, rows, setting_layers
+from dbimport.store import blobs, catalog, files, rows, setting_layers
 from dbimport.store.checkpoints import Checkpointer
 from dbimport.store.connection import connect_tuned, path_of
 from dbimport.store.joins import rules, upkeep
-from dbimport.store.records import LedgerChunk, PathState, Run
+from dbimport.store.records import FileState, LedgerChunk, PathState, Run
 from dbimport.store.transactions import Store
 from dbimport.store.write import points, pruned
-from dbimport.store.write.messages import EventBatch, FileRewound, Note, PathChanged
+from dbimport.store.write.messages import EventBatch, Note, PathChanged, RereadEnded
 from dbimport.store.write.policy import CommitPolicy
+
+if TYPE_CHECKING:
+    from dbimport.store.write.sifting import Sieves
 
 _BYTES_PER_TAG = 256 * POINT.size  # a run with many tags commits later, so that its segments are not tiny
 _ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides its data
@@ -37,11 +42,21 @@ class _Changes:
     runs: dict[Run, points.RunChanges] = field(default_factory=lambda: defaultdict(points.RunChanges))
     restarted_files: set[int] = field(default_factory=set)
     runs_with_new_texts: set[int] = field(default_factory=set)  # of those that hold settings
-    rewound: list[FileRewound] = field(default_factory=list)
+    read_again: dict[int, list[EventBatch]] = field(default_factory=dict)  # by file id
+    ended_rereads: list[RereadEnded] = field(default_factory=list)
     paths: dict[tuple[int, str], PathState | None] = field(default_factory=dict)
     ledger: list[tuple[int, LedgerChunk]] = field(default_factory=list)
     problems: list[tuple[int, list[tuple[Problem, int | None]]]] = field(default_factory=list)
     session_logs: list[tuple[object, ...]] = field(default_factory=list)
+
+    def add_points(self, run: Run, file: FileState, epoch: int, decoded: Decoded) -> int:
+        """Returns how many scalar tags the file has in this commit."""
+        self.session_logs += [(file.file_id, epoch, *log) for log in decoded.session_logs]
+        if decoded.ends_with_start:
+            self.restarted_files.add(file.file_id)
+        if decoded.items and any(item.tag.name in summaries.TAGS for item in decoded.items):
+            self.runs_with_new_texts.add(run.run_id)
+        return self.runs[run].add(file, epoch, decoded)
 
 
 class SqliteWriter:
@@ -61,25 +76,38 @@ class SqliteWriter:
         self._changes = _Changes(self._clock.monotonic())
 
     def add_batch(self, batch: EventBatch) -> None:
+        self._commit_other_reading(batch)
         changes = self._changes
         decoded = batch.decoded
         file = batch.file
-        tag_count = changes.runs[batch.run].add(file, batch.epoch, decoded)
-        changes.ledger.append((file.file_id, LedgerChunk(batch.offset, file.consumed, decoded.digests)))
-        if problems := batch.problems():
-            changes.problems.append((file.file_id, problems))
-        changes.session_logs += [(file.file_id, batch.epoch, *log) for log in decoded.session_logs]
-        if decoded.ends_with_start:
-            changes.restarted_files.add(file.file_id)
+        problems = batch.problems()
+        tag_count = 0
+        if batch.again:
+            changes.read_again.setdefault(file.file_id, []).append(batch)
+            changes.runs[batch.run].concerns_every_tag = True
+        else:
+            tag_count = changes.add_points(batch.run, file, batch.epoch, decoded)
+            changes.ledger.append((file.file_id, LedgerChunk(batch.offset, file.consumed, decoded.digests)))
+            if problems:
+                changes.problems.append((file.file_id, problems))
 
-        if decoded.items and any(item.tag.name in summaries.TAGS for item in decoded.items):
-            changes.runs_with_new_texts.add(batch.run.run_id)
         objects = 1 + len(decoded.items) + len(decoded.new_tags) + len(problems) + len(decoded.session_logs)
         changes.row_bytes += len(decoded.points) + objects * _ROW_OBJECT_BYTES
         changes.data_bytes += decoded.item_bytes
         if self._is_commit_due(tag_count):
             self._row_bytes_limit = self._policy.row_bytes
             self._checkpointer.take_over()
+            self.commit()
+
+    def _commit_other_reading(self, batch: EventBatch) -> None:
+        """Each reading of a file goes on from what the one before has stored, so no commit holds two."""
+        file_id = batch.file.file_id
+        if batch.again and batch.begins_reading:
+            run_changes = self._changes.runs.get(batch.run)
+            is_pending = run_changes is not None and file_id in run_changes.files
+        else:
+            is_pending = not batch.again and file_id in self._changes.read_again
+        if is_pending:
             self.commit()
 
     def _is_commit_due(self, tag_count: int) -> bool:
@@ -94,11 +122,8 @@ class SqliteWriter:
         if isinstance(note, PathChanged):
             self._changes.paths[note.run.run_id, note.name] = note.path
             return
-        if isinstance(note, FileRewound):
-            pending = self._changes.runs.get(note.run)
-            if pending and note.file.file_id in pending.files:
-                self.commit()  # a commit deletes before it writes, so the file's earlier rows must go in first
-            self._changes.rewound.append(note)
+        if isinstance(note, RereadEnded):
+            self._changes.ended_rereads.append(note)
         elif note.problem:
             self._changes.problems.append((note.file.file_id, [(note.problem, None)]))
         self._changes.runs_with_new_texts.add(note.run.run_id)
@@ -112,7 +137,7 @@ class SqliteWriter:
             return
         may_publish = any(run.name is None for run in changes.runs)
         with self._store.transaction(uses_names=may_publish) as connection:
-            _write(connection, changes)
+            self._write(connection, changes)
             self._checkpointer.before_commit()
         self._checkpointer.after_commit()
         self.on_commit()
@@ -123,27 +148,52 @@ class SqliteWriter:
         self._changes = _Changes(self._clock.monotonic())
         self._checkpointer.close()
 
+    def _write(self, connection: sqlite3.Connection, changes: _Changes) -> None:
+        by_id = {run.run_id: changed for run, changed in changes.runs.items()}
 
-def _write(connection: sqlite3.Connection, changes: _Changes) -> None:
-    by_id = {run.run_id: changed for run, changed in changes.runs.items()}
+        def tags_concerned(run_id: int) -> set[str] | None:
+            concerns_all = by_id[run_id].concerns_every_tag or run_id in changes.runs_with_new_texts
+            return None if concerns_all else by_id[run_id].tag_names()
 
-    def tags_concerned(run_id: int) -> set[str] | None:
-        concerns_all = by_id[run_id].concerns_every_tag or run_id in changes.runs_with_new_texts
-        return None if concerns_all else by_id[run_id].tag_names()
+        returning = _returning_runs(changes)
+        first_new_tag = rows.next_id(connection, "Tags")
+        catalog.publish_runs(connection, returning)
+        with upkeep.writing_to(connection, by_id, tags_concerned):
+            if changes.read_again or changes.ended_rereads:
+                self._sift(connection, changes)
+            _write_bookkeeping(connection, changes)
+            points.write(connection, changes.runs, changes.restarted_files)
+            frees_blobs = pruned.drop_again(connection, changes.ledger)
+            setting_layers.refresh_texts(connection, changes.runs_with_new_texts)
+        if frees_blobs:
+            blobs.delete_unused_blobs(connection)
+        has_new_tags = rows.next_id(connection, "Tags") != first_new_tag
+        if returning or has_new_tags:  # some sub-runs are known only by their tags
+            rules.apply(connection)
 
-    returning = _returning_runs(changes)
-    first_new_tag = rows.next_id(connection, "Tags")
-    catalog.publish_runs(connection, returning)
-    with upkeep.writing_to(connection, by_id, tags_concerned):
-        frees_blobs = _delete_rewound(connection, changes.rewound)
-        _write_bookkeeping(connection, changes)
-        points.write(connection, changes.runs, changes.restarted_files)
-        frees_blobs |= pruned.drop_again(connection, changes.ledger)
-        setting_layers.refresh_texts(connection, changes.runs_with_new_texts)
-    if frees_blobs:
-        blobs.delete_unused_blobs(connection)
-    if returning or rows.next_id(connection, "Tags") != first_new_tag:  # some sub-runs are known only by their tags
-        rules.apply(connection)
+    def _sift(self, connection: sqlite3.Connection, changes: _Changes) -> None:
+        """Adds to `changes` what is new in the batches that were read again."""
+        self._sieves.prepare(connection, [batches[0] for batches in changes.read_again.values()])
+        for file_id, batches in changes.read_again.items():
+            run = batches[0].run
+            noted = changes.runs[run].files.get(file_id)
+            sieve = self._sieves.by_file[file_id]
+            for batch in batches:
+                new = sieve.sift(connection, batch)
+                changes.add_points(run, sieve.file, new.epoch, new.decoded)
+                if new.chunk:
+                    changes.ledger.append((file_id, new.chunk))
+            if noted:
+                changes.runs[run].files[file_id] = noted._replace(epoch=sieve.file.epoch)
+            changes.runs[run].placements += sieve.take_placements()
+        for ended in changes.ended_rereads:
+            self._sieves.by_file.pop(ended.file.file_id, None)
+
+    @functools.cached_property
+    def _sieves(self) -> "Sieves":
+        from dbimport.store.write.sifting import Sieves  # NumPy is slow to load, and few imports need it
+
+        return Sieves()
 
 
 def _returning_runs(changes: _Changes) -> list[Run]:
@@ -155,22 +205,12 @@ def _returning_runs(changes: _Changes) -> list[Run]:
     ]
 
 
-def _delete_rewound(connection: sqlite3.Connection, rewound: list[FileRewound]) -> bool:
-    """Returns whether blobs may now be unused."""
-    file_ids = defaultdict(list)
-    for run, file, keep in rewound:
-        file_ids[run.run_id, keep].append(file.file_id)
-        deletion.delete_identity(connection, file.file_id)
-    frees_blobs = False
-    for (run_id, keep), its_file_ids in file_ids.items():
-        frees_blobs |= deletion.delete_points(connection, run_id, its_file_ids, keep)
-    return frees_blobs
-
-
 def _write_bookkeeping(connection: sqlite3.Connection, changes: _Changes) -> None:
     files.save(connection, {run.run_id: changed.files.values() for run, changed in changes.runs.items()})
     files.save_paths(connection, changes.paths)
     files.extend_ledgers(connection, changes.ledger)
+    for ended in changes.ended_rereads:
+        files.replace_problems(connection, ended.file.file_id, ended.end, ended.problems)
     for file_id, problems in changes.problems:
         files.add_problems(connection, file_id, problems)
     names = "file_id, epoch, step, wall_time, status, checkpoint_path, message"
