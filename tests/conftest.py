@@ -11,6 +11,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 os.environ.pop("DBIMPORT_DB", None)
+os.environ.pop("DBIMPORT_LOGDIRS", None)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,9 +15,10 @@ from dbimport.store.read.snapshot import Snapshot
 _REAL_NUMPY_KINDS = "biuf"  # booleans, signed and unsigned integers, and floats
 
 
-def scalars(each: Series, limit: int) -> list[Any]:
+def scalars(each: Series, limit: int, positions: list[int] | None = None) -> list[Any]:
     if each.row.kind == "scalar":
-        return [_scalar_datum(*point) for point in sampling.scalars(each.connection, each.row.tag_id, limit)]
+        sample = sampling.scalars(each.connection, each.row.tag_id, limit, positions)
+        return [_scalar_datum(*point) for point in sample]
     # The scalars of a plugin that TensorBoard does not know are stored as tensors.
     found = []
     for item in series.items(each.connection, each.row.tag_id, limit):

@@ -8,7 +8,7 @@ from tensorboard import errors
 from tensorboard.compat.proto.summary_pb2 import DATA_CLASS_BLOB_SEQUENCE, DATA_CLASS_SCALAR, DATA_CLASS_TENSOR
 from tensorboard.data import provider
 
-from dbimport.board import blob_keys, descriptions, downloads, hparams, lanes, lookup, points
+from dbimport.board import blob_keys, descriptions, downloads, hparams, lanes, lookup, margins, points
 from dbimport.board.lookup import ByRunAndTag, Query, Series
 from dbimport.board.naming import Naming
 from dbimport.board.scope import Scope
@@ -87,7 +87,12 @@ class SqliteDataProvider(provider.DataProvider):  # type: ignore[misc]
         run_tag_filter: Any = None,
     ) -> ByRunAndTag[list[Any]]:
         query = Query(experiment_id, plugin_name, DATA_CLASS_SCALAR, run_tag_filter)
-        return self._read(query, points.scalars, downsample)
+        chart = margins.current.get()
+        if chart is None:
+            return self._read(query, points.scalars, downsample)
+        with self._reading() as (state, naming):
+            chart.choose_points(state, naming, query, _limit(downsample))
+        return self._read(query, chart.read, downsample)
 
     def read_last_scalars(
         self, ctx: Any = None, *, experiment_id: str, plugin_name: str, run_tag_filter: Any = None

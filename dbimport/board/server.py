@@ -72,7 +72,7 @@ def _application(board: Any, db: str, shown: Shown, logdir: str | None, allow_ed
     """TensorBoard's WSGI application, within our middleware."""
     from tensorboard.backend import application
 
-    from dbimport.board import downloads, lanes, pages, plugins
+    from dbimport.board import downloads, lanes, margins, pages, plugins
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.board.runs_tab import plugin
     from dbimport.board.runs_tab.permissions import Permissions
@@ -83,5 +83,5 @@ def _application(board: Any, db: str, shown: Shown, logdir: str | None, allow_ed
     host = None if board.flags.bind_all else "localhost" if board.flags.host is None else board.flags.host
     loaders.append(plugin.Loader(absolute(db), Scope(*shown), Permissions(db, host, allow_edits)))
     app = application.TensorBoardWSGIApp(board.flags, loaders, provider, board.assets_zip_provider)
-    app = lanes.Lanes(downloads.MarkDownloads(app))
+    app = lanes.Lanes(downloads.MarkDownloads(margins.MarkCharts(app)))
     return pages.ExperimentPages(app, db, board.flags.path_prefix)

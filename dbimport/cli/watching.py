@@ -124,10 +124,12 @@ def serve(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
     """Run TensorBoard over the database, and keep importing any LOGDIRs."""
     from dbimport.daemon import signals
     from dbimport.daemon.child import ChildWatcher
-    from dbimport.logdirs import urls
+    from dbimport.logdirs import servers, urls
 
     messages.configure(given["log_format"])
     logdirs += given["logdir"]
+    for logdir in logdirs:  # for the dashboards, since the importer is another process
+        servers.name(logdir)
     local_logdir = next((logdir for logdir in logdirs if not urls.scheme(logdir)), None)
     with contextlib.ExitStack() as stack:
         watcher = None

@@ -5,10 +5,12 @@ import logging
 import os
 import queue
 import sqlite3
+from collections.abc import Iterable
 
 from dbimport.common.paths import Path
 from dbimport.daemon.observer import Observer
 from dbimport.errors import DatabaseRefusedError, DbImportError, ImporterBusyError, MissingExtraError, explain
+from dbimport.importing import absence
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.importer import Importer
 from dbimport.importing.report import ImportReport
@@ -38,7 +40,8 @@ class Watcher:
     ) -> None:
         self._db = db
         self._requests = requests
-        self._config = config
+        self._lookout = absence.Lookout(config)
+        self._config = self._lookout.config
         self._pace = pace
         self._observer = observer
         self._busy_seconds = busy_seconds
@@ -48,7 +51,7 @@ class Watcher:
         self._rescanning = False
         self._has_opened = False
         self._retry_seconds = 0.0
-        self._seen_addresses: list[Address] = []
+        self._was_seen: dict[Address, bool] = {}  # whether each log directory has ever been there
         self._session: _Session | None = None
 
     def stop(self) -> None:
@@ -76,14 +79,26 @@ class Watcher:
             if isinstance(error, DatabaseRefusedError | ImporterBusyError | MissingExtraError) and not self._has_opened:
                 raise
             return self._back_off(explain(error))
-        self._observer.succeeded(report, self._vanished_directories())
+        self._observer.succeeded(report, self._take_attendance(self._requests))
         self._retry_seconds = 0.0
         if report.bytes_behind:
             return 0.0
         return max(0.0, next_due - self._config.clock.monotonic())
 
-    def _vanished_directories(self) -> list[str]:
-        return [address.label for address in self._seen_addresses if address.is_absent()]
+    def _take_attendance(self, requests: Iterable[Request]) -> list[str]:
+        """Logs which log directories are awaited and which have come. Returns those that were there, and are gone."""
+        vanished = []
+        for address in (request.address for request in requests):
+            if not self._lookout.was_absent(address):
+                if not self._was_seen.get(address):
+                    logger.info("Watching %s", address.label)
+                self._was_seen[address] = True
+            elif address not in self._was_seen:
+                logger.info("Waiting for %s, which does not exist yet.", address.label)
+                self._was_seen[address] = False
+            elif self._was_seen[address]:
+                vanished.append(address.label)
+        return vanished
 
     def _back_off(self, cause: str) -> float:
         """Records a failure, and returns a wait that doubles with each one in a row."""
@@ -100,6 +115,8 @@ class Watcher:
             logger.warning("%s was deleted or replaced. Going on with the file that is there now.", self._db)
             self.close()
         if self._session is None:
+            absent = [request for request in self._requests if request.address.is_absent()]
+            absence.mark_missing(absent, self._db, self._config)  # a session leaves them out until they appear
             self._session = _Session(self._db, self._requests, self._config, self._busy_seconds)
             self._has_opened = True
         return self._session
@@ -112,8 +129,8 @@ class Watcher:
 
     def _step(self) -> ImportReport:
         session = self.open()
-        added = session.add_directories_that_exist()
-        self._seen_addresses += [address for address in added if address not in self._seen_addresses]
+        session.add_directories_that_exist()
+        self._take_attendance(request for request in self._requests if not request.address.is_url)
         pace = self._pace._replace(rescan=self._rescanning)
         self._rescanning = False
         report = session.importer.step(pace, self._limits)
@@ -134,19 +151,14 @@ class _Session:
             self._file = os.stat(self.importer.path)
             self.close = stack.pop_all().close
         self._awaited = requests
-        for request in requests:
-            if request.address.is_absent():
-                logger.info("Waiting for %s, which does not exist yet.", request.address.label)
 
-    def add_directories_that_exist(self) -> list[Address]:
+    def add_directories_that_exist(self) -> None:
         """Not sooner, because a directory may turn out to be a link, and a source is known by its real path."""
         absent = [request for request in self._awaited if request.address.is_absent()]
         present = [request for request in self._awaited if request not in absent]
         for request in present:
             self.importer.add(request)
-            logger.info("Watching %s", request.address.label)
         self._awaited = absent
-        return [request.address for request in present]
 
     def file_was_swapped(self) -> bool:
         try:

@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, even across a power cut."""
 
 import contextlib
 import os
@@ -43,7 +43,28 @@ def replacing(path: Path) -> Iterator[str]:
     """Gives a draft, and moves that into place if all goes well."""
     with draft_beside(path) as draft:
         yield draft
+        _sync_whole(draft)  # or a power cut could leave the name with no content, and the old file gone
         os.replace(draft, os.path.realpath(path))
+        _sync_folder(os.path.dirname(draft))
+
+
+def _sync_whole(path: str) -> None:
+    if os.path.isdir(path):
+        for name in os.listdir(path):
+            _sync_whole(os.path.join(path, name))
+        _sync_folder(path)
+    else:
+        with open(path, "r+b") as file:  # Windows syncs only what is open for writing
+            os.fsync(file.fileno())
+
+
+def _sync_folder(path: str) -> None:
+    with contextlib.suppress(OSError):  # Windows and some network filesystems cannot
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from dbimport.common.paths import Path
 from dbimport.errors import UsageError
+from dbimport.importing import absence
 from dbimport.importing.config import ImportConfig, Tuning
 from dbimport.importing.importer import import_once
 from dbimport.importing.report import ImportReport
-from dbimport.importing.requests import OptionChanges, Request, parse_requests
+from dbimport.importing.requests import OptionChanges, Request, absence_error, parse_requests
 from dbimport.importing.shards import import_shards
 from dbimport.importing.sinks.staging import Pools
 from dbimport.importing.tally import Progress
@@ -68,8 +69,14 @@ def import_into(
         raise UsageError("--shard imports one shard here. It does not go with --shards or --dask.")
     if shard_count is None and not config.shard and os.path.isdir(db) and (found := shard_files.found_in(db)):
         shard_count = found[0].total
-    if shard_count is not None:
-        return import_shards(requests, db, config, shard_count, dask, progress)
-    if dask is not None:
+    if shard_count is None and dask is not None:
         raise UsageError("Dask imports shards. Say how many, with --shards.")
-    return import_once(requests, db, config, progress)
+    lookout = absence.Lookout(config)
+    if absent := [request for request in requests if lookout.is_absent(request.address)]:
+        absence.mark_missing(absent, db, lookout.config)
+        raise absence_error(absent[0])
+    if shard_count is None:
+        return import_once(requests, db, lookout.config, progress)
+    report = import_shards(requests, db, config, shard_count, dask, progress)
+    report.requests += lookout.take_requests()
+    return report

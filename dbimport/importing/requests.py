@@ -9,6 +9,7 @@ from dbimport.common import names
 from dbimport.common.paths import Path
 from dbimport.errors import UsageError
 from dbimport.events.model import LINKABLE, SKIPPABLE
+from dbimport.logdirs import servers
 from dbimport.logdirs.address import Address
 
 
@@ -49,7 +50,9 @@ class Request(NamedTuple):
     @classmethod
     def parse(cls, path: Path, name: str | None = None, options: OptionChanges | None = None) -> "Request":
         """Checks a caller's arguments."""
-        return cls(Address.parse(path), names.from_os(name) if name else None, options or OptionChanges())
+        address = Address.parse(path)
+        servers.name(address.target)
+        return cls(address, names.from_os(name) if name else None, options or OptionChanges())
 
 
 def parse_requests(
@@ -66,9 +69,14 @@ def parse_requests(
 
 
 def check_present(requests: Iterable[Request]) -> None:
+    """Of paths alone. A Dask worker that cannot see the logs must not take them for gone."""
     for request in requests:
         if request.address.is_absent():
-            raise UsageError(f"The log directory {request.address.label} does not exist.")
+            raise absence_error(request)
+
+
+def absence_error(request: Request) -> UsageError:
+    return UsageError(f"The log directory {request.address.label} does not exist.")
 
 
 def _kinds(given: Iterable[str] | None, known: tuple[str, ...], verb: str) -> frozenset[str] | None:

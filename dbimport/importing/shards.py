@@ -13,8 +13,9 @@ from dbimport.importing import allocator, cluster
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.importer import import_once
 from dbimport.importing.report import ImportProblem, ImportReport, combine
-from dbimport.importing.requests import Request, check_present
+from dbimport.importing.requests import Request
 from dbimport.importing.tally import Progress
+from dbimport.logdirs import servers
 from dbimport.store import shards
 from dbimport.store.shards import Shard
 
@@ -35,6 +36,8 @@ class _Task(NamedTuple):
         """It reports a failure instead of raising it, since Dask logs the arguments of a task that fails."""
         if not os.path.isdir(self.folder):
             return self.failure("this worker cannot see the directory, which all workers must share")
+        for request in self.requests:  # a worker is another process
+            servers.name(request.address.target)
         try:
             with allocator.reusing_buffers():
                 return import_once(self.requests, self.folder, self.config, progress)
@@ -53,7 +56,6 @@ def import_shards(
     """`dask` is None, "local", a scheduler's address or a Client. A shard that fails costs no other."""
     started = config.clock.monotonic()
     first = shards.parse(f"0/{count}")
-    check_present(requests)
     if dask is not None:
         extras.check("distributed", "dask")
     shards.make_room(folder, first)

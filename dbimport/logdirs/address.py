@@ -8,7 +8,7 @@ from dbimport.common import names
 from dbimport.common.clock import SYSTEM_CLOCK, Clock
 from dbimport.common.paths import Path
 from dbimport.errors import UsageError
-from dbimport.logdirs import filesystems, urls
+from dbimport.logdirs import filesystems, servers, urls
 from dbimport.logdirs.buckets import Bucket
 from dbimport.logdirs.local import LocalFile, LocalLocation
 from dbimport.logdirs.location import Location
@@ -24,6 +24,7 @@ class Address:
     label: str  # as it was given, but fit to store and to show
     target: str = field(repr=False)  # an absolute path, or a URL, which may hold secrets
     is_url: bool
+    is_stored: bool = False  # a database names it, and the user may not have
 
     @classmethod
     def parse(cls, given: Path) -> "Address":
@@ -49,13 +50,14 @@ class Address:
     @classmethod
     def stored(cls, key: str) -> "Address":
         """From a Location's `key`, which is how the database names a log directory."""
-        return cls(key, names.to_os(key), is_url=urls.scheme(key) is not None)
+        return cls(key, names.to_os(key), is_url=urls.scheme(key) is not None, is_stored=True)
 
     def is_absent(self) -> bool:
-        """A URL never is, since only a listing can tell."""
+        """A URL never is, since only its store can tell."""
         return not self.is_url and not os.path.exists(self.target)
 
     def open(self, clock: Clock = SYSTEM_CLOCK) -> Location:
+        """Raises PermissionError for a stored URL that logdirs/servers.py does not permit."""
         if not self.is_url and not os.path.isfile(self.target):
             return LocalLocation(self.target, clock.time)
 
@@ -67,6 +69,8 @@ class Address:
         folder = inside.folder if inside else ""
         if not urls.scheme(outer):
             return RemoteLocation(key, Archive(LocalFile(outer, clock.time), folder), clock, is_remote=False)
+        if self.is_stored:
+            outer = servers.permitted(outer)
         bucket = Bucket(outer, clock)
         if inside:
             return RemoteLocation(key, Archive(bucket, folder), clock)

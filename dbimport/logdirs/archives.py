@@ -187,6 +187,12 @@ class Archive:
             found = contents.find(lambda path: path.startswith(prefix) and is_wanted(path.removeprefix(prefix)))
         return {path.removeprefix(prefix): entry for path, entry in found.items()}
 
+    def look_for_top(self) -> None:
+        if self._prefix:
+            self.find(lambda path: False)
+        else:
+            self._file.entry()
+
     def read(self, path: str, offset: int, size: int) -> bytes:
         with self._lock, _explained():
             if self._contents is None:
@@ -231,6 +237,9 @@ class ArchiveOrDirectory:
         except IsADirectoryError:
             self._store = self._bucket
             return self._store.find(is_wanted, under)
+
+    def look_for_top(self) -> None:
+        self._store.look_for_top()
 
     def read(self, path: str, offset: int, size: int) -> bytes:
         return self._store.read(path, offset, size)

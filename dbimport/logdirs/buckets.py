@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from dbimport.common.clock import Clock
 from dbimport.logdirs import filesystems, urls
-from dbimport.logdirs.filesystems import Info, Opened
+from dbimport.logdirs.filesystems import ExplainedError, Info, Opened
 from dbimport.logdirs.location import Entry, Traffic
 
 T = TypeVar("T")
@@ -48,12 +48,23 @@ class Bucket:
             prefix = f"{opened.root}/".lstrip("/")
             entries = {}
             for path, info in found.items():
+                if not path.lstrip("/").startswith(prefix):
+                    continue
                 relative = path.lstrip("/").removeprefix(prefix)
-                if path.lstrip("/").startswith(prefix) and is_wanted(relative):
+                if is_wanted(relative):
                     entries[relative] = self._entry(opened, path, info)
+                elif filesystems.is_unfollowed_link(opened.filesystem, path, info, opened.root):
+                    entries[relative] = filesystems.UNFOLLOWED_LINK
             return entries
 
         return self._call(find)
+
+    def look_for_top(self) -> None:
+        def look(opened: Opened) -> None:
+            opened.filesystem.invalidate_cache()
+            filesystems.look_for(opened.filesystem, opened.root)
+
+        self._call(look)
 
     def entry(self) -> Entry:
         """Of the URL itself, if that is a file."""
@@ -146,6 +157,10 @@ class Bucket:
     def _explain(self, error: Exception) -> OSError:
         """A plain OSError is one that may pass."""
         text = self._url.scrub(str(getattr(error, "strerror", None) or error) or type(error).__name__).rstrip(".")
+        if isinstance(error, ExplainedError):
+            return error
+        if _is_archived(error):
+            return ExplainedError(0, "it is archived, as in Glacier. Restore the object, and it can be read.")
         if isinstance(error, IsADirectoryError | NotADirectoryError):
             return type(error)(error.errno, text)
         if isinstance(error, FileNotFoundError) or _status(error) == HTTPStatus.NOT_FOUND:
@@ -166,6 +181,11 @@ def _status(error: Exception) -> object:
 
 def _is_past_the_end(error: Exception) -> bool:
     return _status(error) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or bool(_PAST_THE_END.search(str(error)))
+
+
+def _is_archived(error: Exception) -> bool:
+    """s3fs raises a PermissionError, whose cause has S3's own code."""
+    return "(InvalidObjectState)" in f"{error} {error.__cause__}"
 
 
 def _is_refusal(error: Exception) -> bool:

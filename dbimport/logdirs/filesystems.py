@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import errno
+import posixpath
 import weakref
 from collections import deque
 from typing import Any, NamedTuple
@@ -24,6 +25,13 @@ _VERSION_FIELDS = ("ETag", "etag", "generation", "blob_id", "xet_hash", "sha")
 _TIME_FIELDS = ("LastModified", "last_modified", "mtime", "modify", "modification_time", "updated", "created")
 _TICK_SECONDS = 2.0  # FTP, SFTP and HTTP give times in whole seconds
 
+UNFOLLOWED_LINK = Entry(0, "link to a directory", regular=False)
+"""Listed in place of what lies behind such a link, where a walk could not tell if it had been there before."""
+
+
+class ExplainedError(OSError):
+    """It names its own cause and remedy, and another try would not help."""
+
 
 class Opened(NamedTuple):
     """A filesystem, and a URL's path in it."""
@@ -41,6 +49,8 @@ def check_installed(url: str) -> None:
     protocol = urls.scheme(url) or ""
     if protocol in _CACHES:
         raise UsageError(f"A {protocol}:// URL would hide what is new. Give the URL behind it.")
+    if any(urls.scheme(link) in _SSH for link in url.split("::")[1:]):
+        raise UsageError(f"Behind a {protocol}:// URL, an SFTP server's key would go unchecked. Give the sftp:// URL.")
     if protocol in _EXTRAS:
         extras.check(*_EXTRAS[protocol])
     elif protocol not in _WEB:
@@ -79,10 +89,38 @@ def open_url(given: str) -> Opened:
     if protocol in ("ftp", *_SSH) and url.password:  # fsspec would not decode them
         options.update(username=url.user, password=url.password)
         given = url.public
-    filesystem, root = fsspec.core.url_to_fs(given, **options)
-    if protocol in _SSH:  # its connection has a thread, which would outlive it
-        weakref.finalize(filesystem, filesystem.client.close)
+    if protocol in _SSH:
+        from dbimport.logdirs.ssh import CheckedFileSystem
+
+        filesystem = CheckedFileSystem(**CheckedFileSystem._get_kwargs_from_urls(given) | options)
+        root = filesystem._strip_protocol(given)
+        weakref.finalize(filesystem, filesystem.client.close)  # its connection has a thread, which would outlive it
+    else:
+        filesystem, root = fsspec.core.url_to_fs(given, **options)
     return Opened(filesystem, root.rstrip("/") or root)
+
+
+def look_for(filesystem: Any, directory: str) -> None:
+    """Fails as the filesystem does for a missing file, if the directory is not there."""
+    if getattr(filesystem, "async_impl", False):  # object storage, where even one level may take many pages
+        filesystem.info(directory)
+    elif filesystem.protocol == "ftp":
+        _look_for_over_ftp(filesystem, directory)
+    else:
+        filesystem.ls(directory, detail=True)
+
+
+def _look_for_over_ftp(filesystem: Any, directory: str) -> None:
+    """FTP has one answer for what is absent and for what is forbidden, so the directory above must tell."""
+    try:
+        _list(filesystem, directory)
+    except PermissionError:
+        parent = posixpath.dirname(directory)
+        if parent == directory:
+            raise
+        _look_for_over_ftp(filesystem, parent)
+        if directory not in (info["name"] for info in _list(filesystem, parent)):
+            raise FileNotFoundError(errno.ENOENT, f"the server has no {directory}") from None
 
 
 def find(filesystem: Any, top: str) -> dict[str, Info]:
@@ -148,6 +186,20 @@ def entry(info: Info, now: float) -> Entry:
     if changed is None or _may_change_unseen(changed, now):
         return Entry(size, "")
     return Entry(size, f"{size}:{changed}")
+
+
+def is_unfollowed_link(filesystem: Any, path: str, info: Info, top: str) -> bool:
+    """Whether it is a link to a directory that a walk from `top` may have missed. Not every FTP server tells where to."""
+    if not _is_link_over_ftp(info):
+        return False
+    import ftplib  # it loads OpenSSL, which would slow every start
+
+    try:
+        filesystem.ftp.cwd(path)
+    except ftplib.error_perm:  # it leads to a file, or nowhere
+        return False
+    target = filesystem.ftp.pwd()
+    return bool(target == path or not f"{target}/".startswith(f"{top.rstrip('/')}/"))
 
 
 def _is_link_over_ftp(info: Info) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 from dbimport.common import names
 from dbimport.common.clock import Clock
+from dbimport.logdirs.filesystems import UNFOLLOWED_LINK
 from dbimport.logdirs.location import (
     ROOT,
     Entry,
@@ -24,6 +25,7 @@ from dbimport.logdirs.location import (
     join,
 )
 
+_UNFOLLOWED = "it is a link to a directory, which is not followed over FTP. Import its target, or --exclude it."
 _QUIET_FACTOR = 5  # requests cost money, so a bucket counts as quiet sooner than a directory
 _MAX_LISTING_SHARE = 0.25  # of the time
 
@@ -32,7 +34,10 @@ class FileStore(Protocol):
     """Files by their paths from the log directory on. Any thread may call, and failures are OSErrors."""
 
     def find(self, is_wanted: Callable[[str], bool], under: str = "") -> dict[str, Entry]:
-        """The wanted files, which can then be read. Those outside the directory `under` may be left out."""
+        """The wanted files, which can then be read, and any UNFOLLOWED_LINK. Those outside `under` may be left out."""
+
+    def look_for_top(self) -> None:
+        """Raises FileNotFoundError if the log directory itself is not there."""
 
     def read(self, path: str, offset: int, size: int) -> bytes: ...
 
@@ -63,6 +68,7 @@ class RemoteLocation:
     def __init__(self, key: str, store: FileStore, clock: Clock, is_remote: bool = True) -> None:
         self.key = key
         self.is_remote = is_remote
+        self.was_absent = False  # at the last listing
         self._store = store
         self._clock = clock.monotonic
         self._listing: Listing | None = None
@@ -73,17 +79,26 @@ class RemoteLocation:
     def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, settings: SettingsGlobs = None) -> Listing:
         started = self._clock()
         if self._listing and pace and not pace.rescan and started < self._due_at:
-            return self._listing
+            return Listing() if self.was_absent else self._listing
         listing = self._list(exclude, settings)
         now = self._clock()
         if listing != self._listing:  # one that keeps failing in one way counts as quiet too
             self._listing = listing
             self._changed_at = now
+            self.was_absent = not listing.runs and self.is_absent()
         if pace:
             for_being_quiet = pace.delay((now - self._changed_at) * _QUIET_FACTOR)
             for_being_slow = min((now - started) / _MAX_LISTING_SHARE - pace.interval, pace.max_interval)
             self._due_at = started + max(for_being_quiet, for_being_slow)
-        return listing
+        return Listing() if self.was_absent else listing  # as on a disk, what is absent is empty
+
+    def is_absent(self) -> bool:
+        """False if the store refuses or fails to tell."""
+        try:
+            self._store.look_for_top()
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return False
 
     def confirm(self, listing: Listing, exclude: tuple[str, ...]) -> Listing:
         return listing
@@ -91,7 +106,8 @@ class RemoteLocation:
     def has_run(self, directory: str) -> bool:
         under = "" if directory == ROOT else names.to_os(directory)
         with contextlib.suppress(FileNotFoundError):
-            return any(_place(path).directory == directory for path in self._store.find(_is_events, under))
+            found = self._store.find(_is_events, under)
+            return any(_is_events(path) and _place(path).directory == directory for path in found)
         return False
 
     def open(self, directory: str, name: str) -> contextlib.nullcontext[_Reader]:
@@ -111,12 +127,16 @@ class RemoteLocation:
         try:
             entries = self._store.find(lambda path: is_wanted(path.rpartition("/")[2], settings))
         except FileNotFoundError as error:
-            return Listing(unreadable={ROOT: f"the bucket or directory does not exist ({error.strerror})"})
+            return Listing(unreadable={ROOT: f"a directory does not exist ({error.strerror})"})
         except OSError as error:
             return Listing(unreadable={ROOT: str(error.strerror)})
         listing = Listing()
         self._paths = {}
         for path, entry in entries.items():
+            if entry is UNFOLLOWED_LINK:
+                if not is_excluded(names.from_os(path), exclude):
+                    listing.unreadable[names.from_os(path)] = _UNFOLLOWED
+                continue
             place = _place(path)
             if is_excluded(place.directory, exclude):
                 continue

@@ -87,7 +87,10 @@ def _unread_files(state: Snapshot, runs: list[RunRow]) -> defaultdict[_RunKey, l
         known_files = files.load(shard, runs_by_id)
         for run_id, address in editing.locations_of(shard, runs_by_id).items():
             if address not in locations:
-                locations[address] = Address.stored(address).open()
+                try:
+                    locations[address] = Address.stored(address).open()
+                except OSError:  # such as a server that the reader has not named
+                    continue
                 listings[address] = locations[address].scan(())  # a run may have been excluded since its import
             run = runs_by_id[run_id]
             known_names = {file.name for file in known_files[run_id]}

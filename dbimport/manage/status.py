@@ -134,7 +134,11 @@ def _describe_source(copies: list[_SourceCopy], shard: Shard | None, scan: bool)
 def _bytes_behind(copies: list[_SourceCopy], shard: Shard | None) -> int | None:
     """None if the directory cannot be listed from here."""
     source = copies[0].source
-    listing = Address.stored(source.location).open().scan(source.options.exclude)
+    try:
+        listing = Address.stored(source.location).open().scan(source.options.exclude)
+    except OSError as error:  # such as a server that the reader has not named
+        logger.warning("%s cannot be listed: %s", source.location, error.strerror)
+        return None
     if shard:
         listing = listing.only(shard.holds)
     if listing.unreadable and not listing.runs:

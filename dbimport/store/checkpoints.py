@@ -3,6 +3,8 @@
 1. Small commits leave checkpoints to SQLite, which makes one by itself every thousand pages.
 2. A checkpoint waits for the disk twice, which is a third of a large import. So from an import's first large commit
    on, a Checkpointer makes one after each commit, on a thread of its own, while the writer prepares the next.
+   Those commits do not wait for the disk either, which in a WAL risks only themselves. The import waits for them all
+   before it ends.
 3. SQLite starts the WAL afresh only if a transaction begins with all of it copied. So every _COMMITS_PER_WAL commits
    the writer waits for the checkpoint.
 4. When the WAL starts afresh, its file is cut back to _WAL_LIMIT_BYTES: limit_wal().
@@ -49,6 +51,7 @@ class Checkpointer:
         self._writer = writer
         self._connect_again = connect_again
         self._automatic_pages: int | None = None  # SQLite's own setting, while we have taken over
+        self._synchronous = 0  # likewise
         self._thread: threading.Thread | None = None
         self._commits = 0
 
@@ -56,6 +59,8 @@ class Checkpointer:
         """Call before a large transaction."""
         if self._automatic_pages is None and journal.current(self._writer) == "wal":
             self._automatic_pages = set_automatic(self._writer, NEVER)
+            (self._synchronous,) = self._writer.execute("PRAGMA synchronous").fetchone()
+            self._writer.execute("PRAGMA synchronous = normal")
 
     def before_commit(self) -> None:
         """Call just before COMMIT. A checkpoint that a commit overtakes leaves its waiting for the disk to the next."""
@@ -74,7 +79,10 @@ class Checkpointer:
         self._wait()
         if self._automatic_pages is not None:
             set_automatic(self._writer, self._automatic_pages)
+            self._writer.execute(f"PRAGMA synchronous = {self._synchronous}")
             self._automatic_pages = None
+            with contextlib.suppress(FileNotFoundError):  # someone has deleted the database
+                journal.sync_wal(self._writer)
 
     def _wait(self) -> None:
         if self._thread is not None:

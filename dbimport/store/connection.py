@@ -11,10 +11,11 @@ from dbimport.common import forks
 from dbimport.common.paths import Path
 from dbimport.errors import DatabaseChangedError, DatabaseRefusedError, ImporterBusyError, SqliteCode, sqlite_code
 from dbimport.native import extension
-from dbimport.store import checkpoints, earlier_formats, journal, migrations, sharing
+from dbimport.store import checkpoints, earlier_formats, journal, migrations, mounts, sharing
 from dbimport.store.config import DEFAULT_CONFIG, StoreConfig
 from dbimport.store.journal import Journal
-from dbimport.store.lock import ImporterLock
+from dbimport.store.journal import path_of as path_of
+from dbimport.store.lock import ImporterLock, check_no_unseen_holder
 from dbimport.store.transactions import transaction, while_busy
 
 FORMAT_VERSION = migrations.latest_version(migrations.STEPS)
@@ -68,6 +69,11 @@ def open_existing(path: Path, writable: bool = False, config: StoreConfig = DEFA
 
     If `writable`, it is brought to the latest format. Otherwise it only looks so, and is in a read transaction.
     """
+    with _minding_the_mount(os.fspath(path), config):
+        return _open_existing(path, writable, config)
+
+
+def _open_existing(path: Path, writable: bool, config: StoreConfig) -> sqlite3.Connection:
     if not writable:
         opened = _open_to_read(path, config)
         with _closed_on_failure(opened):
@@ -89,20 +95,10 @@ def reading_uri(reader: sqlite3.Connection) -> str | None:
     return None if isinstance(reader, sharing.UnlockedConnection) else _uri(path_of(reader), "ro")
 
 
-def path_of(connection: sqlite3.Connection) -> str:
-    """The database's file, or "" if it is in memory."""
-    usual_factory = connection.text_factory
-    connection.text_factory = bytes  # a file's name need not be UTF-8
-    try:
-        _number, _schema, file = connection.execute("PRAGMA database_list").fetchone()
-    finally:
-        connection.text_factory = usual_factory
-    return os.fsdecode(file)
-
-
 def tune(connection: sqlite3.Connection) -> None:
-    """A writer's settings, which last only as long as its connection."""
-    connection.execute("PRAGMA synchronous = normal")
+    """A writer's settings, which last only as long as its connection. A commit is on the disk when it returns."""
+    connection.execute("PRAGMA synchronous = extra")  # with less, a deleted journal can come back and undo its commit
+    connection.execute("PRAGMA fullfsync = on")  # macOS would leave it in the drive's cache
     connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
     checkpoints.limit_wal(connection)
 
@@ -127,7 +123,14 @@ def prepare(
     A caller that holds the importer lock must pass it, since a migration takes that lock.
     """
     path = path_of(connection)
+    with _minding_the_mount(path, config):
+        _create_or_configure(connection, path, wanted, shard, config)
+        _migrate(connection, config, held_lock or ImporterLock(path))
 
+
+def _create_or_configure(
+    connection: sqlite3.Connection, path: str, wanted: Journal | None, shard: str | None, config: StoreConfig
+) -> None:
     def is_empty() -> bool:
         return migrations.checked_version(connection, config.steps, path) == migrations.EMPTY
 
@@ -144,7 +147,23 @@ def prepare(
                 migrations.create(connection, config.steps)
                 connection.execute("UPDATE _state SET shard = ?", (shard,))
             connection.execute("UPDATE _state SET journal = ?", (wanted,))
-    _migrate(connection, config, held_lock or ImporterLock(path))
+
+
+@contextlib.contextmanager
+def _minding_the_mount(path: str, config: StoreConfig) -> Iterator[None]:
+    """For the first use of a database, which is when a mount without working locks shows."""
+    if path:
+        check_no_unseen_holder(path, config.mounts_file)
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if path and sqlite_code(error) == SqliteCode.IOERR and mounts.holding(path, config.mounts_file).refuses_locks:
+            raise DatabaseRefusedError(
+                f"{path} is on a mount with the option noflock, and SQLite cannot work without locks. Keep the "
+                "database on a local disk, such as $TMPDIR, and copy it here to store it. The logs can stay. Or have "
+                "the filesystem mounted with the option flock."
+            ) from error
+        raise
 
 
 def _migrate(connection: sqlite3.Connection, config: StoreConfig, lock: ImporterLock) -> None:

@@ -5,44 +5,15 @@ WAL coordinates through shared memory, so it is unsafe when processes on several
 
 import logging
 import os
-import re
 import sqlite3
 from typing import Literal
 
 from dbimport.errors import UsageError
+from dbimport.store import mounts
 
 logger = logging.getLogger(__name__)
 
 Journal = Literal["wal", "rollback"]
-
-MOUNTS_FILE = "/proc/self/mounts"
-_NETWORK_FILESYSTEMS = re.compile(
-    r"nfs\d?|lustre|cifs|smb\w*|gpfs|beegfs|ceph|glusterfs|afs|9p|panfs|wekafs|ocfs2|gfs2|virtiofs"
-    r"|dvs|vboxsf|vmhgfs|prl_fs|fuse(\..+)?"  # FUSE may be anything; on a local disk its type is fuseblk
-)
-
-
-def network_filesystem(path: str, mounts_file: str) -> str | None:
-    """The type of the filesystem that holds `path`, if it is a network one. Only Linux can tell."""
-    try:
-        with open(mounts_file, "rb") as file:
-            mounts = [line.split() for line in file]
-    except OSError:
-        return None
-    real_path = os.fsencode(os.path.realpath(path)) + b"/"
-    deepest_point = b""
-    filesystem = ""
-    for _device, escaped_point, kind, *_ in mounts:
-        point = _unescape(escaped_point).rstrip(b"/") + b"/"
-        if real_path.startswith(point) and len(point) >= len(deepest_point):  # a later mount hides an earlier one
-            deepest_point = point
-            filesystem = os.fsdecode(kind)
-    return filesystem if _NETWORK_FILESYSTEMS.fullmatch(filesystem) else None
-
-
-def _unescape(point: bytes) -> bytes:
-    """Linux writes spaces and the like as a backslash and three octal digits."""
-    return re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), point)
 
 
 def choose(path: str, wanted: Journal | None, mounts_file: str) -> Journal:
@@ -50,12 +21,12 @@ def choose(path: str, wanted: Journal | None, mounts_file: str) -> Journal:
         raise UsageError(f"The journal must be 'wal' or 'rollback', not {wanted!r}.")
     if wanted:
         return wanted
-    if path and (filesystem := network_filesystem(path, mounts_file)):
+    if path and (mount := mounts.holding(path, mounts_file)).is_network:
         logger.warning(
             "%s is on %s, where WAL is unsafe, so it uses a rollback journal and readers wait for commits. "
             "A local disk is faster; --journal wal overrides this.",
             path,
-            filesystem,
+            mount.filesystem,
         )
         return "rollback"
     return "wal"
@@ -68,3 +39,20 @@ def current(connection: sqlite3.Connection) -> Journal:
 def apply(connection: sqlite3.Connection, journal: Journal) -> None:
     if current(connection) != journal:
         connection.execute("PRAGMA journal_mode = wal" if journal == "wal" else "PRAGMA journal_mode = delete")
+
+
+def path_of(connection: sqlite3.Connection) -> str:
+    """The database's file, or "" if it is in memory."""
+    usual_factory = connection.text_factory
+    connection.text_factory = bytes  # a file's name need not be UTF-8
+    try:
+        _number, _schema, file = connection.execute("PRAGMA database_list").fetchone()
+    finally:
+        connection.text_factory = usual_factory
+    return os.fsdecode(file)
+
+
+def sync_wal(connection: sqlite3.Connection) -> None:
+    """Waits until every commit in the WAL is on the disk. SQLite holds no lock on that file, so closing it drops none."""
+    with open(f"{path_of(connection)}-wal", "r+b") as wal:
+        os.fsync(wal.fileno())

@@ -3,7 +3,8 @@
 A link names its file by id, so it goes wherever an import finds that file. If the bytes are not there, other known
 files that begin as it does are tried, since one that moves to another run, experiment or shard is imported as new.
 
-The database may be someone else's. So only event files are read, and only bytes that match the link's digest are given.
+The database may be someone else's. So only event files are read, only where `Address.stored` may open them, and only
+bytes that match the link's digest are given.
 """
 
 import errno
@@ -12,7 +13,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dbimport.common import names
 from dbimport.errors import BrokenLinkError, DbImportError, explain_briefly
 from dbimport.events import values
 from dbimport.events.framing import MAX_RECORD_BYTES
@@ -119,7 +119,7 @@ class LinkReader:
 
     def _location(self, key: str) -> Location:
         if key not in self._locations:
-            address = Address.parse(names.to_os(key))
+            address = Address.stored(key)
             if address.is_absent():
                 raise FileNotFoundError(errno.ENOENT, "the log directory is gone")
             self._locations[key] = address.open()

@@ -3,6 +3,9 @@
 The lock is the operating system's, on a file beside the database, so it ends with its process however that ends.
 Readers never take it, and rename and remove only to migrate. The file also says who holds it, and when they last
 finished a cycle.
+
+Some network mounts keep each machine's locks to itself. There the file's note stands in for the lock, and keeps readers
+out too, since SQLite would take the journal of a commit on another machine for a dead writer's, and roll it back.
 """
 
 import contextlib
@@ -13,6 +16,7 @@ import time
 from typing import Any
 
 from dbimport.errors import ImporterBusyError
+from dbimport.store import mounts
 
 _PATIENCE_SECONDS = 0.25  # `status` holds the lock for an instant to see whether anyone does
 _NOTE_BYTES = 4096
@@ -47,6 +51,25 @@ def _try_lock(descriptor: int, shared: bool = False) -> bool:
 
 def _lock_path(database: str) -> str:
     return f"{os.path.realpath(database)}-lock"
+
+
+def _this_host() -> str | None:
+    return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME")
+
+
+def check_no_unseen_holder(database: str, mounts_file: str) -> None:
+    """Raises ImporterBusyError if an importer on another machine has left its note, and no lock can tell if it lives."""
+    try:
+        with open(_lock_path(database), "rb") as file:
+            host = json.loads(file.read(_NOTE_BYTES))["host"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return
+    if host != _this_host() and (option := mounts.holding(database, mounts_file).local_lock_option):
+        raise ImporterBusyError(
+            f"An importer on {host} is writing {database}, whose mount has the option {option}, so that locks do not "
+            "reach other machines. Work on that machine, or move the database to a local disk. If that importer was "
+            f"killed, delete {_lock_path(database)}."
+        )
 
 
 def holder(database: str) -> dict[str, Any] | None:
@@ -84,6 +107,9 @@ class ImporterLock:
             self._since = time.time()
             self._last_cycle = None
             self._write_note(None)
+            if mounts.holding(self._database, mounts.FILE).local_lock_option:
+                with contextlib.suppress(OSError):
+                    os.fsync(self._descriptor)  # other machines must see the note before the first write
         self._depth += 1
         return self
 
@@ -107,6 +133,7 @@ class ImporterLock:
         path = _lock_path(self._database)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
+            check_no_unseen_holder(self._database, mounts.FILE)
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             with contextlib.suppress(FileNotFoundError):
                 # The last holder may have unlinked the file that we opened.
@@ -123,10 +150,9 @@ class ImporterLock:
     def _write_note(self, failure: str | None) -> None:
         if self._descriptor is None:
             return
-        host = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME")
         note = {
             "pid": os.getpid(),
-            "host": host,
+            "host": _this_host(),
             "since": self._since,
             "last_cycle": self._last_cycle,
             "failure": failure,

@@ -57,7 +57,7 @@ def test_a_shared_connection_stays_open_and_set_as_it_was(ws):
             multiplexer.AddRunsFromDirectory(ws.logs)
             multiplexer.Reload()
         assert shared.execute("SELECT tag FROM scalars").fetchall() == [{"row": (b"loss",)}]
-        assert (shared.isolation_level, shared.execute("PRAGMA synchronous").fetchone()) == ("", {"row": (1,)})
+        assert (shared.isolation_level, shared.execute("PRAGMA synchronous").fetchone()) == ("", {"row": (3,)})
 
 
 def test_two_multiplexers_taking_turns_repeat_nothing(ws):

@@ -174,11 +174,16 @@ def ftp(ws, monkeypatch, closed=None):
 
 
 @contextlib.contextmanager
-def sftp(ws, monkeypatch):
+def sftp(ws, monkeypatch, known_hosts="{host} {key}", logins=None):
+    """`known_hosts` is the text of that file. The passwords that the server gets are added to `logins`."""
     import paramiko
+
+    key, other_key, unlisted_key = (paramiko.ECDSAKey.generate(bits=bits) for bits in (384, 384, 256))
 
     class Door(paramiko.ServerInterface):
         def check_auth_password(self, username, password):
+            if logins is not None:
+                logins.append(password)
             return paramiko.common.AUTH_SUCCESSFUL if password == PASSWORD else paramiko.common.AUTH_FAILED
 
         def check_channel_request(self, kind, chanid):
@@ -186,6 +191,8 @@ def sftp(ws, monkeypatch):
 
     class Files(paramiko.SFTPServerInterface):
         def list_folder(self, path):
+            if not os.path.exists(path):
+                return paramiko.sftp.SFTP_NO_SUCH_FILE
             return [paramiko.SFTPAttributes.from_stat(os.lstat(each), each.name) for each in os.scandir(path)]
 
         def stat(self, path):
@@ -205,7 +212,8 @@ def sftp(ws, monkeypatch):
                 connection, _ = listener.accept()
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 transport = paramiko.Transport(connection)
-                transport.add_server_key(paramiko.ECDSAKey.generate())
+                transport.add_server_key(unlisted_key)  # of the type that a client prefers
+                transport.add_server_key(key)
                 transport.set_subsystem_handler("sftp", paramiko.SFTPServer, Files)
                 transport.start_server(threading.Event(), Door())
 
@@ -213,6 +221,14 @@ def sftp(ws, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "sftp", options)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
+        host = f"[127.0.0.1]:{listener.getsockname()[1]}"
+        spelled = {
+            name: f"{each.get_name()} {each.get_base64()}" for name, each in (("key", key), ("other", other_key))
+        }
+        monkeypatch.setenv("HOME", str(ws.path))
+        (ws.path / ".ssh").mkdir(exist_ok=True)
+        text = known_hosts.format(host=host, hashed=paramiko.HostKeys.hash_host(host), **spelled)
+        (ws.path / ".ssh/known_hosts").write_text(text)
         yield Store(f"sftp://{LOGIN}@127.0.0.1:{listener.getsockname()[1]}{ws.logs}")
 
 

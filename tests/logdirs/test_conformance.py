@@ -3,6 +3,7 @@
 import http.server
 import io
 import random
+import shutil
 import socket
 import tarfile
 import zipfile
@@ -80,6 +81,71 @@ def test_import_grow_and_replace_under_threads(ws, monkeypatch, kind):
         assert reload() == 0
 
 
+@pytest.mark.parametrize("kind", ["file", "memory", "http", "ftp", "sftp", "s3", "hf", "zip-url"])
+def test_a_mistyped_log_directory_is_wrong_usage_and_creates_nothing(ws, monkeypatch, kind):
+    ws.write(logs.scalar(1))
+    with stores.STORES[kind](ws, monkeypatch) as store:
+        store.publish()
+        for typo in (store.url[:-1], f"{store.url}x/deeper"):
+            with pytest.raises(dbimport.UsageError, match="does not exist"):
+                seams.reload(ws, typo, clock=seams.NO_WAITING)
+    assert not ws.db.exists()
+
+
+@pytest.mark.parametrize("kind", ["http", "ftp", "sftp", "logs.zip"])
+def test_the_runs_of_a_deleted_log_directory_are_missing(ws, monkeypatch, kind):
+    ws.write(logs.scalar(1))
+    with stores.STORES[kind](ws, monkeypatch) as store:
+        store.publish()
+        seams.reload(ws, store.url)
+        shutil.rmtree(ws.logs)
+        (ws.path / "logs.zip").unlink(missing_ok=True)
+        with pytest.raises(dbimport.UsageError, match="does not exist"):
+            seams.reload(ws, store.url)
+    assert ws.column("SELECT missing FROM Runs") == [1] and ws.steps() == [1]
+
+
+@pytest.mark.parametrize(
+    "known_hosts, refusal",
+    [
+        ("{hashed} {key}", None),
+        ("# a remark\n\n@cert-authority * {other}\n|1|bad {other}\n{host} {other}\nalias,[127.0.0.?]:* {key} me", None),
+        ("", "is not in known_hosts"),
+        ("127.0.0.1 {key}", "is not in known_hosts"),
+        ("*,!{host} {key}", "is not in known_hosts"),
+        ("{host} {other}", "differs"),
+        ("{host} {key}\n@revoked * {key}", "revoked"),
+    ],
+)
+def test_sftp_sends_a_login_only_to_a_known_host(ws, monkeypatch, known_hosts, refusal):
+    ws.write(logs.scalar(1))
+    logins = []
+    with stores.sftp(ws, monkeypatch, known_hosts, logins) as store:
+        report = seams.reload(ws, store.url)
+    if refusal:
+        assert refusal in report.errors[0].message and logins == []
+    else:
+        assert ws.steps() == [1] and logins == [stores.PASSWORD]
+
+
+def test_sftp_cannot_be_reached_unchecked_through_a_chain(ws, monkeypatch):
+    with stores.sftp(ws, monkeypatch) as store, pytest.raises(dbimport.UsageError, match="unchecked"):
+        Address.parse(f"dir://::{store.url}")
+
+
+def test_a_link_to_a_directory_over_ftp_is_not_passed_over_in_silence(ws, monkeypatch):
+    from pyftpdlib.handlers import FTPHandler
+
+    monkeypatch.setattr(FTPHandler, "ftp_MLSD", lambda self, path: self.respond("500 Unknown command."))
+    (ws.logs / "weights").symlink_to(ws.write(logs.scalar(1)))
+    (ws.logs / "outside").symlink_to(ws.write(logs.scalar(2), run="../elsewhere").parent)
+    with stores.ftp(ws, monkeypatch) as store:
+        (error,) = seams.reload(ws, store.url).errors
+        assert error.run == "outside" and "link to a directory" in error.message
+        assert seams.reload(ws, store.url, {"exclude": "outside"}).complete
+    assert ws.steps() == [1]
+
+
 @pytest.mark.parametrize("kind", ["ftp", "sftp"])
 def test_a_wrong_password_is_named(ws, monkeypatch, kind):
     with stores.STORES[kind](ws, monkeypatch) as store:
@@ -129,9 +195,8 @@ def test_links_over_sftp_are_followed_as_on_disk(ws, monkeypatch):
 @pytest.mark.parametrize("path", ["absent", f"logs/run/{logs.FILE}"])
 def test_a_web_address_that_is_no_directory_is_an_error(ws, path):
     ws.write(logs.scalar(1))
-    with stores.web_server(ws.path) as origin:
-        (error,) = seams.reload(ws, f"{origin}/{path}").errors
-    assert "does not exist" in error.message
+    with stores.web_server(ws.path) as origin, pytest.raises(dbimport.UsageError, match="does not exist"):
+        seams.reload(ws, f"{origin}/{path}")
 
 
 @pytest.mark.parametrize("status", [401, 403])
@@ -141,6 +206,8 @@ def test_a_refusal_by_google_cloud_storage_is_about_credentials(ws, status):
     class Refusing(MemoryFileSystem):
         def find(self, path, **_):
             validate_response(status, b'{"error": {"code": %d, "message": "No access."}}' % status, path)
+
+        ls = find
 
     fsspec.register_implementation("refusing", Refusing, clobber=True)
     (error,) = seams.reload(ws, "refusing://bucket", clock=seams.NO_WAITING).errors
@@ -176,7 +243,9 @@ def test_a_folder_of_an_archive_by_a_relative_path(ws, monkeypatch):
     assert dbimport.reload("zip://logs::all.zip", ws.db).complete
     assert ws.rows("SELECT experiment, run, step FROM scalars") == [("zip://logs::all.zip", "run", 1)]
     assert dbimport.reload("all.zip", ws.path / "all.db").runs == 2
-    assert not dbimport.reload("zip://typo::all.zip", ws.path / "typo.db").complete
+    with pytest.raises(dbimport.UsageError, match="does not exist"):
+        dbimport.reload("zip://typo::all.zip", ws.path / "typo.db")
+    assert not (ws.path / "typo.db").exists()
     monkeypatch.chdir(ws.logs)
     assert dbimport.open(ws.db).status()["bytes_behind"] == 0
 

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import os
 import random
@@ -7,12 +8,18 @@ import uuid
 import pytest
 
 import dbimport
+from dbimport.daemon.loop import Watcher
+from dbimport.daemon.observer import Observer
+from dbimport.importing.config import ImportConfig
+from dbimport.importing.requests import Request
 from dbimport.logdirs import urls
 from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Pace
 from tests import logs, seams
 from tests import s3 as s3_server
 from tests.board import servers
+
+LOOKING = ["get", "list"]  # whether the prefix is there at all, which each `reload` asks first
 
 
 @pytest.fixture
@@ -46,7 +53,8 @@ def test_more_than_a_page_of_objects_with_throttling_and_server_errors(ws, s3):
 
     s3.interfere, s3.requests = None, []
     report = s3.reload()
-    assert [kind for kind, *_ in s3.requests] == ["list", "list"] and (report.requests, report.bytes_fetched) == (2, 0)
+    assert [kind for kind, *_ in s3.requests] == [*LOOKING, "list", "list"]
+    assert (report.requests, report.bytes_fetched) == (4, 0)
 
 
 def test_only_new_ranges_of_changed_objects_are_read(ws, s3):
@@ -120,7 +128,7 @@ def test_credentials_and_buckets_that_are_not_there(ws, s3):
         result.returncode == 1 and "Unable to locate credentials. Check that the store's credentials" in result.stderr
     )
     result = ws.command("reload", "s3://absent/logs")
-    assert result.returncode == 1 and "bucket or directory does not exist" in result.stderr
+    assert result.returncode == 2 and "s3://absent/logs does not exist" in result.stderr
     s3.interfere = lambda kind: (400, "ExpiredToken")
     (error,) = s3.reload().errors
     assert "ExpiredToken" in error.message and "credentials" in error.message
@@ -128,11 +136,38 @@ def test_credentials_and_buckets_that_are_not_there(ws, s3):
     assert ws.command("reload", "nosuch://place").returncode == 2
 
 
+def test_a_prefix_is_awaited_by_watch_and_its_runs_are_missing_once_it_is_emptied(ws, s3, caplog):
+    caplog.set_level("INFO")
+    ws.write(logs.scalar(1))
+    observer = Observer(2)
+    with contextlib.closing(Watcher(ws.db, [Request.parse(s3.url)], ImportConfig(), Pace(2, 2), observer)) as watcher:
+
+        def complaint():
+            watcher.rescan()
+            watcher.cycle()
+            return observer.complaint()
+
+        assert complaint() is None and f"Waiting for {s3.url}" in caplog.text
+        s3.sync()
+        assert complaint() is None and ws.steps() == [1]
+        s3.client.delete_object(Bucket=s3.bucket, Key=f"logs/run/{logs.FILE}")
+        assert "is gone" in complaint() and ws.column("SELECT missing FROM Runs") == [1]
+
+
+def test_an_object_in_glacier_is_called_archived(ws, s3):
+    key = {"Bucket": s3.bucket, "Key": f"logs/run/{logs.FILE}"}
+    s3.client.put_object(**key, Body=logs.scalar(1), StorageClass="GLACIER")
+    (error,) = s3.reload().errors
+    assert "archived" in error.message and "credentials" not in error.message
+    s3.client.restore_object(**key, RestoreRequest={"Days": 1})
+    assert s3.reload().complete and ws.steps() == [1]
+
+
 def test_secrets_in_a_url_reach_neither_the_database_nor_a_log(ws, s3):
     ws.write(logs.scalar(1), logs.flip(logs.scalar(2), 20), logs.scalar(3))
     s3.sync()
     said = ""
-    for bucket, code in ((s3.bucket, 0), ("absent", 1)):
+    for bucket, code in ((s3.bucket, 0), ("absent", 2)):
         result = ws.command("reload", f"s3://SECRETID:SECRET/k+y@{bucket}/logs?X-Amz-Signature=SECRETSIGN", "--json")
         assert result.returncode == code
         said += result.stdout + result.stderr
@@ -213,7 +248,7 @@ def test_settings_files_cost_no_listing_and_one_request_when_they_change(ws, s3)
         s3.sync()
         s3.requests.clear()
         s3.reload(options=options)
-        return [kind for kind, *_ in s3.requests]
+        return [kind for kind, *_ in s3.requests[len(LOOKING) :]]
 
     for run in "ab":
         ws.write(logs.scalar(1), run=run)

@@ -21,6 +21,7 @@ _SEGMENTS = f"""
     FROM _tag_segments WHERE tag_id = ? AND shown ORDER BY {order.SEGMENTS}"""
 
 _MAX_LANDMARKS = 5
+_ALIKE_LENGTHS = 1.1  # tags that are logged together differ by a few points while their run is live
 
 
 class _Segment(NamedTuple):
@@ -39,6 +40,14 @@ class _Segment(NamedTuple):
         return self.first_id + self.points - 1
 
 
+class _Outline(NamedTuple):
+    """A tag's segments in written order, with the position of each one's first point."""
+
+    segments: list[_Segment]
+    starts: list[int]
+    total: int
+
+
 def evenly(items: Sequence[T], limit: int) -> Sequence[T]:
     """At most `limit` items, the last among them. 0 means all."""
     if not limit or len(items) <= limit:
@@ -46,27 +55,57 @@ def evenly(items: Sequence[T], limit: int) -> Sequence[T]:
     return [items[at * (len(items) - 1) // (limit - 1)] for at in range(limit)] if limit > 1 else items[-1:]
 
 
-def scalars(connection: sqlite3.Connection, tag_id: int, limit: int) -> list[Point]:
+def scalars(connection: sqlite3.Connection, tag_id: int, limit: int, positions: list[int] | None = None) -> list[Point]:
     """At most `limit` points in written order: one from each interval, and the landmarks. 0 means all.
 
     The browser smooths a chart by averaging the points that it gets. So an interval's point is chosen without a look
     at its value: any preference for highs and lows would move the average.
-    """
-    segments = list(map(_Segment._make, connection.execute(_SEGMENTS, (tag_id,))))
-    starts = [0, *itertools.accumulate(segment.points for segment in segments)]
-    total = starts.pop()
-    if not limit or total <= limit:
-        sql = "SELECT step, wall_time, value FROM _points WHERE id BETWEEN ? AND ? ORDER BY id"
-        return [point for each in segments for point in connection.execute(sql, (each.first_id, each.last_id))]
 
-    positions = set(_landmarks(segments, starts, total)[:limit])
-    positions.update(_representatives(total, limit - _MAX_LANDMARKS))
+    `positions`, from shared_positions(), replace that choice.
+    """
+    segments, starts, total = _outline(connection, tag_id)
+    if positions is None:
+        if not limit or total <= limit:
+            sql = "SELECT step, wall_time, value FROM _points WHERE id BETWEEN ? AND ? ORDER BY id"
+            return [point for each in segments for point in connection.execute(sql, (each.first_id, each.last_id))]
+        landmarks = _landmarks(segments, starts, total)[:limit]
+        positions = sorted({*landmarks, *_representatives(total, limit - _MAX_LANDMARKS)})
+
     ids = []
-    for position in sorted(positions):
+    for position in positions[: bisect.bisect_left(positions, total)]:
         index = bisect.bisect_right(starts, position) - 1
         ids.append(segments[index].first_id + position - starts[index])
     sql = "SELECT step, wall_time, p.value FROM json_each(?) j CROSS JOIN _points p ON p.id = j.value ORDER BY j.key"
     return connection.execute(sql, (among(ids),)).fetchall()
+
+
+def shared_positions(connection: sqlite3.Connection, tag_ids: list[int], limit: int) -> dict[int, list[int]]:
+    """One choice for all tags of about one length, with the landmarks of each. By id, for those that need sampling."""
+    outlines = {tag_id: _outline(connection, tag_id) for tag_id in tag_ids}
+    groups: list[list[int]] = []
+    previous_total = 0
+    for tag_id in sorted(tag_ids, key=lambda each: outlines[each].total):
+        if outlines[tag_id].total > previous_total * _ALIKE_LENGTHS:
+            groups.append([])
+        if previous_total := outlines[tag_id].total:
+            groups[-1].append(tag_id)
+
+    chosen: dict[int, list[int]] = {}
+    for group in groups:
+        total = outlines[group[-1]].total
+        if not limit or total <= limit:
+            continue
+        by_rank = itertools.zip_longest(*(_landmarks(*outlines[tag_id]) for tag_id in reversed(group)))
+        landmarks = list(dict.fromkeys(position for rank in by_rank for position in rank if position is not None))
+        room = min(_MAX_LANDMARKS * len(group), max(limit // 2, _MAX_LANDMARKS), limit)
+        chosen |= dict.fromkeys(group, sorted({*landmarks[:room], *_representatives(total, limit - room)}))
+    return chosen
+
+
+def _outline(connection: sqlite3.Connection, tag_id: int) -> _Outline:
+    segments = list(map(_Segment._make, connection.execute(_SEGMENTS, (tag_id,))))
+    starts = [0, *itertools.accumulate(segment.points for segment in segments)]
+    return _Outline(segments, starts[:-1], total=starts[-1])
 
 
 def _landmarks(segments: list[_Segment], starts: list[int], total: int) -> list[int]:
