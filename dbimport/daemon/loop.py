@@ -49,6 +49,7 @@ class Watcher:
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # unlike an Event, it is reentrant
         self._stopping = False
         self._rescanning = False
+        self._wal_emptied_at: int | None = None
         self._has_opened = False
         self._retry_seconds = 0.0
         self._was_seen: dict[Address, bool] = {}  # whether each log directory has ever been there
@@ -135,6 +136,7 @@ class Watcher:
         self._rescanning = False
         report = session.importer.step(pace, self._limits)
         checkpoints.after_cycle(session.connection, session.importer.path, caught_up=not report.bytes_behind)
+        self._wal_emptied_at = checkpoints.after_edits(session.connection, self._wal_emptied_at)
         return report
 
 

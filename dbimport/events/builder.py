@@ -4,7 +4,7 @@ import heapq
 import operator
 from typing import Any
 
-from dbimport.events import protos, values
+from dbimport.events import masking, protos, values
 from dbimport.events.columns import POINT
 from dbimport.events.framing import HEADER_BYTES, Bytes, ScannedHistogram
 from dbimport.events.linking import Linker
@@ -120,9 +120,17 @@ class DecodedBuilder:
                 self._decoded.linked_bytes += sum(values.size_of(link.digest) for link in content.links)
                 self._add(record, event, tag, content, origin=None)
                 return
+            if kind == "text":
+                self._add_text(record, event, tag, content, value)
+                return
             self._add(record, event, tag, content, value)
             if field == "simple_value" and value.tag and not self._keep_origins:
                 self._simple_keys[value.tag] = self._keys[tag]
+
+    def _add_text(self, record: int, event: Any, tag: Tag, content: Any, origin: Any) -> None:
+        """One that held a secret loses its origin, which the import op would write to its staging file."""
+        masked = masking.masked_text(content.data, content.shape, tag.name)
+        self._add(record, event, tag, content._replace(data=masked), origin if masked == content.data else None)
 
     def _add(self, record: int, event: Any, tag: Tag, content: float | Content, origin: Any) -> None:
         if isinstance(content, Content):

@@ -195,7 +195,7 @@ class Decoded:
     session_logs: list[SessionLog] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # offsets count from the stretch's start
     left_out: set[str] = field(default_factory=set)  # which skipped kinds occurred
-    # Only on request: the Summary.Value behind each point, and behind each item (None for graphs and links).
+    # Only on request: the Summary.Value behind each point and each item (None for graphs, links and secrets).
     point_origins: list[Any] = field(default_factory=list)
     item_origins: list[Any] = field(default_factory=list)
 

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from dbimport.common import names
+from dbimport.events import masking
 from dbimport.events.model import BadValueError, HParam, Metadata
 
 
@@ -67,9 +68,9 @@ def tag_name(tag: str | bytes) -> str:
 
 def read_metadata(metadata: Any) -> Metadata:
     plugin = metadata.plugin_data
-    return Metadata(
-        plugin.plugin_name, plugin.content, metadata.display_name, metadata.summary_description, metadata.data_class
-    )
+    name = plugin.plugin_name
+    content = masking.masked_hparams(plugin.content) if name == "hparams" else plugin.content
+    return Metadata(name, content, metadata.display_name, metadata.summary_description, metadata.data_class)
 
 
 def parse_metadata(payload: bytes) -> Metadata | None:

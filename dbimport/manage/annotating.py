@@ -8,7 +8,7 @@ from dbimport.common import names
 from dbimport.common.paths import Path
 from dbimport.errors import UsageError
 from dbimport.runs.selection import Globs, Selection, chosen_runs
-from dbimport.settings import trees
+from dbimport.settings import secrets, trees
 from dbimport.settings.model import Settings, SettingsError
 from dbimport.store.edit import annotating
 from dbimport.store.read import snapshot
@@ -34,7 +34,8 @@ class Changes(NamedTuple):
         if settings and not hasattr(settings, "items"):
             raise UsageError(f"Give the settings as a mapping, such as {{'lr': 0.1}}, not {settings!r}.")
         try:
-            flat = trees.flatten({name: _plain(value) for name, value in (settings or {}).items()})
+            given = {name: _plain(value) for name, value in (settings or {}).items()}
+            flat = trees.flatten(secrets.masked(given))
         except SettingsError as error:
             raise UsageError(f"Those settings cannot be stored: {error}.") from None
         stored_note = None if note is None else names.globs(note)[0]

@@ -4,7 +4,7 @@ import json
 import posixpath
 from typing import Any
 
-from dbimport.settings import limits, references, trees
+from dbimport.settings import limits, references, secrets, trees
 from dbimport.settings.model import Settings, SettingsError
 
 
@@ -12,8 +12,11 @@ def parse(name: str, data: bytes) -> Settings:
     """The end of `name` gives the format. Any that is not JSON or gin is read as YAML."""
     if len(data) > limits.MAX_BYTES:
         raise SettingsError(limits.TOO_LARGE)
-    tree = trees.without_secrets(trees.checked_mapping(_tree(name, data)))
-    return trees.flatten(references.resolved(tree))
+    tree = secrets.left_out(trees.checked_mapping(_tree(name, data)))
+    resolved = references.resolved(tree)
+    if resolved != tree:  # a reference may have put a value under a secret's name, or into a URL
+        resolved = secrets.left_out(resolved)
+    return trees.flatten(resolved)
 
 
 def _tree(name: str, data: bytes) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 
-from dbimport.settings import literals, trees
+from dbimport.settings import literals, secrets, trees
 from dbimport.settings.model import Settings, SettingsError
 
 _NAME = r"[A-Za-z_][\w.-]*"
@@ -26,6 +26,6 @@ def parse(directory: str) -> Settings:
             if match := _PIECE.fullmatch(piece):
                 tree[match[1]] = literals.parse_logged(match[2])
     try:
-        return trees.flatten(tree)
+        return trees.flatten(secrets.masked(tree))
     except SettingsError:
         return {}

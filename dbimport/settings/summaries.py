@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dbimport.settings import files, limits, literals, trees
+from dbimport.settings import files, limits, literals, secrets, trees
 from dbimport.settings.limits import Budget
 from dbimport.settings.model import Settings, SettingsError
 
@@ -20,7 +20,7 @@ def parse(text: str) -> Settings:
     if parser is None or len(text) > limits.MAX_BYTES:
         return {}
     try:
-        return trees.flatten(parser(text))
+        return trees.flatten(secrets.masked(parser(text)))
     except SettingsError:
         return {}
 

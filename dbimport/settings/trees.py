@@ -4,11 +4,10 @@ import math
 from collections import Counter
 from typing import Any
 
-from dbimport.settings import limits, secrets
+from dbimport.settings import limits
 from dbimport.settings.limits import Budget
 from dbimport.settings.model import JsonText, Settings, SettingsError, Value, number, same
 
-_LEFT_OUT = object()
 _BITS_OF_THE_LARGEST_FLOAT = 1023
 
 
@@ -18,37 +17,6 @@ def checked_mapping(tree: Any) -> dict[str, Any]:
     if not isinstance(tree, dict):
         raise SettingsError("it does not hold a mapping of names to values")
     return tree
-
-
-def without_secrets(tree: dict[str, Any]) -> dict[str, Any]:
-    """A copy in which aliases are written out, since one value may be a secret under only one of its names."""
-    budget = Budget()
-
-    def copy(node: Any, key: str, under_a_secret: bool, level: int) -> Any:
-        if isinstance(node, dict):
-            limits.check_level(level)
-            budget.spend(len(node))
-            children = {
-                name: copy(child, name, under_a_secret or secrets.names_a_secret(name, key), level + 1)
-                for name, child in node.items()
-            }
-            kept = {name: child for name, child in children.items() if child is not _LEFT_OUT}
-            return kept if kept or not node or level == 1 else _LEFT_OUT
-        if isinstance(node, list):
-            limits.check_level(level)
-            budget.spend(len(node))
-            elements = [copy(element, key, under_a_secret, level + 1) for element in node]
-            if elements and all(element is _LEFT_OUT for element in elements):
-                return _LEFT_OUT
-            return [None if element is _LEFT_OUT else element for element in elements]
-        if under_a_secret and secrets.is_secret(key, node):
-            return _LEFT_OUT
-        if isinstance(node, str):
-            budget.spend(0, len(node))
-            return secrets.without_url_passwords(node)
-        return node
-
-    return checked_mapping(copy(tree, "", False, 1))
 
 
 def flatten(tree: dict[str, Any]) -> Settings:

@@ -11,6 +11,8 @@
 5. A daemon never closes its connection, which is what deletes a WAL. So after each cycle it empties one that is
    past that limit, or past _IDLE_WAL_BYTES once it has caught up: after_cycle().
 6. VACUUM writes the whole database through the WAL, so that is emptied afterwards: after_vacuum().
+7. What an upgrade or an edit has deleted stays in the WAL's older frames, and in the database until a checkpoint. So the
+   WAL is emptied after an upgrade, and by a daemon once someone else has written: after_upgrade(), after_edits().
 
 Only the holder of the importer lock makes checkpoints, one at a time. Before 3.51.3, SQLite can lose a commit if a
 checkpoint follows another's while a writer starts the WAL afresh. So edits leave theirs to the importer, or to the last
@@ -129,13 +131,27 @@ def after_vacuum(writer: sqlite3.Connection, path: str) -> None:
         _empty_wal(writer, _VACUUM_PATIENCE_SECONDS)
 
 
-def _empty_wal(writer: sqlite3.Connection, patience_seconds: float) -> None:
+def after_upgrade(writer: sqlite3.Connection) -> None:
+    _empty_wal(writer, _VACUUM_PATIENCE_SECONDS)
+
+
+def after_edits(writer: sqlite3.Connection, emptied_at: int | None) -> int | None:
+    """Takes what it returned the last time, which is SQLite's data_version. Only others' commits change that."""
+    (version,) = writer.execute("PRAGMA data_version").fetchone()
+    if version != emptied_at and _empty_wal(writer, patience_seconds=0):
+        return int(version)
+    return emptied_at
+
+
+def _empty_wal(writer: sqlite3.Connection, patience_seconds: float) -> bool:
+    """Returns whether it could."""
     with transactions.busy_timeout(writer, patience_seconds):
         try:  # If an edit has the write lock, SQLite would make the checkpoint beside it, which is not safe.
             writer.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
             if sqlite_code(error) == SqliteCode.BUSY:
-                return
+                return False
             raise
         writer.execute("ROLLBACK")
-        writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        is_busy, *_ = writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not is_busy

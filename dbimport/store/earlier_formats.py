@@ -2,7 +2,7 @@
 
 SQLite looks a name up in the connection's temporary schema first. So each table that the file lacks gets an empty twin
 there, each that lacks columns gets a view that adds their defaults, and the latest views are defined over those. No
-query needs to know which format it reads.
+query needs to know which format it reads. A table that may hold secrets gets a view that masks them.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dbimport.store import migrations, setting_layers
+from dbimport.store import migrations, old_secrets, setting_layers
 from dbimport.store.migrations import Step
 
 
@@ -28,14 +28,14 @@ class _Schema(NamedTuple):
 def present_as_latest(connection: sqlite3.Connection, version: int, steps: Sequence[Step]) -> None:
     if version == migrations.latest_version(steps):
         return
+    old_secrets.define_functions(connection)
     for statement in _adapters(version, tuple(steps)):
         connection.execute(statement)
 
 
 def derive_settings(connection: sqlite3.Connection) -> None:
     """Gives a format 1 file the settings that migrating would. It takes time, so only those who need them ask."""
-    is_temporary = connection.execute("SELECT 1 FROM temp.sqlite_master WHERE name = '_settings'").fetchone()
-    if is_temporary and not connection.execute("SELECT 1 FROM _settings").fetchone():
+    if migrations.version(connection) == 1 and not connection.execute("SELECT 1 FROM _settings").fetchone():
         setting_layers.derive(connection)
 
 
@@ -47,8 +47,12 @@ def _adapters(version: int, steps: tuple[Step, ...]) -> list[str]:
     for name, table in latest.tables.items():
         if name not in earlier.tables:
             statements.append(f"CREATE TEMP {table.definition}")
-        elif table.defaults.keys() != (present := earlier.tables[name].defaults.keys()):
-            columns = [column if column in present else f"{sql} AS {column}" for column, sql in table.defaults.items()]
+            continue
+        present = {column: column for column in earlier.tables[name].defaults}
+        masked = old_secrets.MASKED_COLUMNS.get(name, {}) if version <= old_secrets.LAST_FORMAT else {}
+        if masked or table.defaults.keys() != present.keys():
+            values = table.defaults | present | masked
+            columns = [f"{values[column]} AS {column}" for column in table.defaults]
             statements.append(f"CREATE TEMP VIEW {name} AS SELECT {', '.join(columns)} FROM main.{name}")
     return statements + [f"CREATE TEMP {definition}" for definition in latest.views.values()]
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dbimport.errors import DatabaseRefusedError, SqliteCode, sqlite_code
-from dbimport.store import files, setting_layers
+from dbimport.store import checkpoints, files, old_secrets, setting_layers
 from dbimport.store.transactions import transaction
 
 logger = logging.getLogger(__name__)
@@ -42,8 +42,10 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
+    old_secrets.take_out(connection)
     files.replace_samples_by_digests(connection)
     _run_file(connection, "format3.sql")
+    old_secrets.write_anew(connection, "_files")  # it held samples of the event files
     setting_layers.derive(connection)
 
 
@@ -101,6 +103,7 @@ def apply(connection: sqlite3.Connection, steps: Sequence[Step], label: str) -> 
         taken = pending(connection, steps)  # none, if another writer came first
         take_pending(connection, steps)
     if taken:
+        checkpoints.after_upgrade(connection)
         changes = "; and ".join(step.description for step in taken)
         logger.warning("Migrated %s to format %d, which %s.", label, latest_version(steps), changes)
 
@@ -115,8 +118,9 @@ def create(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
 
 def take_pending(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
     """Brings a database to the latest format, in the caller's transaction."""
-    for step in pending(connection, steps):
-        _take_step(connection, step)
+    with old_secrets.overwriting_what_is_deleted(connection):
+        for step in pending(connection, steps):
+            _take_step(connection, step)
 
 
 def run_script(connection: sqlite3.Connection, script: str) -> None:

@@ -1,6 +1,7 @@
 """Small inputs that stand for huge ones, and large ones, each in a process with little memory and CPU time."""
 
 import itertools
+import json
 import subprocess
 import sys
 
@@ -23,6 +24,11 @@ VALUES = "limit of 100,000"
 BYTES = "limit of 16 MiB"
 LEVELS = "limit of 64 levels"
 MILLION = 1_000_000
+STARTS_OF_SECRETS = [
+    *("token", "key=", "a.key.", "token='", 'token=\\"', "token: [", "token:\n ", "token=)", "|token|", "token: <"),
+    *("--token ", "://a", "://a:", "https://", "eyJ", "eyJaaaaaaaaaaaa.", "Bearer ", "sk-", "token: ,", "key: a/"),
+    *("-----BEGIN PRIVATE KEY-----", "token=${", "token= ", "token:(\n "),
+]
 
 
 def numbered(line, count):
@@ -66,6 +72,7 @@ CASES = {
     "integer.json": (lambda: f'{{"a": {"9" * 5 * MILLION}}}', "too many digits"),
     "long-name.json": (lambda: f'{{"{"a" * MILLION}": {{{numbered(""" "{n}": 1,""", 50_000)} "z": 1}}}}', BYTES),
     "long-secret.json": (lambda: f'{{"{"a" * 8 * MILLION}_secret_x": [{"1," * 90_000}1]}}', "1 settings"),
+    "secrets.json": (lambda: json.dumps({"a": [start * 10_000 for start in STARTS_OF_SECRETS]}), "1 settings"),
     "one-name.json": (lambda: spellings_of_one_name(16, itertools.count()), "32768 settings"),
     "lists.gin": (lambda: "a = " + "[" * MILLION, LEVELS),
     "wide.gin": (lambda: "a = [" + "1," * 7 * MILLION + "]", VALUES),

@@ -71,7 +71,7 @@ def _links(connection: sqlite3.Connection, scope: Scope) -> list[_Link]:
 
 
 def _tags_of(connection: sqlite3.Connection, run_id: int, names: Collection[str] | None) -> list[_Tag]:
-    sql = "SELECT tag_id, tag_name, plugin_name, kind FROM Tags INDEXED BY _tags_by_run WHERE run_id = ?"
+    sql = "SELECT tag_id, tag_name, plugin_name, kind FROM main.Tags INDEXED BY _tags_by_run WHERE run_id = ?"
     if names is None:
         return sorted(map(_Tag._make, connection.execute(sql, (run_id,))))
     return sorted(_Tag(*row) for name in names for row in connection.execute(f"{sql} AND tag_name = ?", (run_id, name)))

@@ -28,7 +28,7 @@ def of_directory(connection: sqlite3.Connection, run_id: int) -> Settings:
     """The newest hyperparameters in the files of one run, or of one piece of a joined run."""
     sql = """
         SELECT name, value, type FROM _hparams WHERE item_id = (
-          SELECT item_id FROM Tags t INDEXED BY _tags_by_run CROSS JOIN _tag_items USING (tag_id)
+          SELECT item_id FROM main.Tags t INDEXED BY _tags_by_run CROSS JOIN _tag_items USING (tag_id)
           WHERE t.run_id IN (:run, (SELECT joined_id FROM _pieces WHERE run_id = :run))
             AND tag_name = '_hparams_/session_start_info' AND plugin_name = 'hparams'
             AND file_id IN (SELECT file_id FROM _files WHERE run_id = :run)

@@ -68,7 +68,7 @@ class Volume(NamedTuple):
 def scalar_volume(state: Snapshot, runs: Iterable[RunRow], name: str | None = None) -> Volume:
     """How much there is to read of one tag of these runs, or of all their tags."""
     sql = f"""
-        SELECT count(*), total(points) FROM Tags INDEXED BY _tags_by_run CROSS JOIN _series USING (tag_id)
+        SELECT count(*), total(points) FROM main.Tags INDEXED BY _tags_by_run CROSS JOIN _series USING (tag_id)
         WHERE kind = 'scalar' AND run_id {AMONG} {"" if name is None else "AND tag_name = ?"}"""
     of_tag = () if name is None else (name,)
     found = [opened.execute(sql, (among(by_id), *of_tag)).fetchone() for opened, by_id in state.by_shard(runs)]

@@ -45,7 +45,7 @@ def of_shards(state: Snapshot) -> list[Part]:
         translations |= _name_translations(opened, runs_by_shard.get(opened, {}))
         parts.append(Part(opened, translations))
         for column, table in id_tables.items():
-            shifts[column] += rows.next_id(opened, table) - 1
+            shifts[column] += opened.execute(f"SELECT coalesce(max({column}), 0) FROM {table}").fetchone()[0]
     return parts
 
 
