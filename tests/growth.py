@@ -3,6 +3,7 @@
 Each case prepares a workspace of size n, and returns the operation to measure.
 """
 
+import json
 import shutil
 from collections.abc import Callable
 from typing import NamedTuple
@@ -201,6 +202,36 @@ def manage(ws, experiment):
         db.runs()
         db.rename_experiment(experiment, "renamed")
         db.remove(experiment="*")
+
+
+def write_runs_below_one_file(ws, n):
+    """The file grows with the runs, so that work which goes by both grows a hundredfold."""
+    ws.write(json.dumps({f"name{number}": number for number in range(10 * n)}).encode(), run=".", name="config.json")
+    ws.write(b'{"name0": "another"}', run=".", name="args.json")
+    for number in range(n):
+        ws.write(attempt(number), run=f"seed={number}")
+
+
+@dimension("runs and the settings file above them: import", 200)
+def runs_below_one_file(ws, n):
+    write_runs_below_one_file(ws, n)
+    return ws.reload
+
+
+@dimension("runs and the settings file above them: runs, a query, export, merge and remove", 200)
+def runs_below_one_file_read(ws, n):
+    write_runs_below_one_file(ws, n)
+    ws.reload()
+
+    def operation():
+        with dbimport.open(ws.db) as db:
+            db.runs(where="name1 = 1", columns="seed")
+            db.sql("SELECT run, value FROM settings WHERE name = 'name1'")
+            db.export(ws.path / "copy.db")
+        dbimport.merge([ws.db], ws.path / "merged.db")
+        removal(ws)()
+
+    return operation
 
 
 @dimension("runs: readmit, then import", 600)

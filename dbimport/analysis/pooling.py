@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from dbimport.runs import settings
-from dbimport.settings.model import JsonText, Settings, Value, same
+from dbimport.settings import layers
+from dbimport.settings.model import JsonText, RunSettings, Value, same
 from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import TagRow
 
@@ -38,7 +39,7 @@ def warnings(state: Snapshot, pooled: Iterable[list[RunRow]], regex: str | None,
     pools = list(dict.fromkeys(tuple(sorted(pool)) for pool in pooled))
     known = settings.of_all_runs(state)
     pattern = re.compile(regex or "")
-    by_run = {run: _captures(pattern, run) | known.by_run[run] for pool in pools for run in pool}
+    by_run = {run: _with_captures(pattern, run, known.by_run[run]) for pool in pools for run in pool}
 
     if differing := _differing(pools, by_run):
         listed = ", ".join(differing[:_LISTED_SETTINGS]) + (", ..." if differing[_LISTED_SETTINGS:] else "")
@@ -51,14 +52,14 @@ def warnings(state: Snapshot, pooled: Iterable[list[RunRow]], regex: str | None,
     return []
 
 
-def _captures(pattern: re.Pattern[str], run: RunRow) -> Settings:
+def _with_captures(pattern: re.Pattern[str], run: RunRow, its_settings: RunSettings) -> RunSettings:
     match = pattern.search(run.name)
-    return dict(match.groupdict()) if match else {}
+    return {**match.groupdict(), **its_settings} if match and match.groupdict() else its_settings
 
 
-def _differing(pools: list[_Pool], by_run: dict[RunRow, Settings]) -> list[str]:
+def _differing(pools: list[_Pool], by_run: dict[RunRow, RunSettings]) -> list[str]:
     """The settings that differ within a pool, other than those in which seeds do."""
-    unequal = {name for pool in pools for run in pool for name, _ in by_run[run].items() ^ by_run[pool[0]].items()}
+    unequal = {name for pool in pools for name in layers.unequal_names([by_run[run] for run in pool])}
     differing = [
         name
         for name in sorted(unequal)
@@ -81,9 +82,9 @@ def _are_identifiers(values: list[Value]) -> bool:
     return are_texts and are_unique and any(_MARK_OF_AN_IDENTIFIER.search(str(value)) for value in values)
 
 
-def _twins(pools: list[_Pool], by_run: dict[RunRow, Settings]) -> tuple[RunRow, RunRow] | None:
+def _twins(pools: list[_Pool], by_run: dict[RunRow, RunSettings]) -> tuple[RunRow, RunRow] | None:
     """Two runs of a pool that agree on a seed, and on all else that numbers the repeats of a job."""
-    names = sorted(filter(_TELLS_SEEDS_APART.search, set().union(*by_run.values())))
+    names = sorted(filter(_TELLS_SEEDS_APART.search, layers.names_in(by_run.values())))
     for pool in pools:
         first_with: dict[tuple[Value, ...], RunRow] = {}
         for run in pool:

@@ -9,7 +9,8 @@ from dbimport.analysis.frames import Answer
 from dbimport.analysis.metrics import Metric, Reading
 from dbimport.common.names import claim_name
 from dbimport.runs import settings
-from dbimport.settings.model import JsonText, Settings, same
+from dbimport.settings import layers
+from dbimport.settings.model import JsonText, RunSettings, same
 from dbimport.store.read import annotations, spans
 from dbimport.store.read.snapshot import RunRow, Snapshot
 
@@ -20,7 +21,7 @@ class Entry(NamedTuple):
     """All that the table knows of one run."""
 
     run: RunRow
-    settings: Settings
+    settings: RunSettings
     labels: list[str]
     note: str | None
     last_write_time: float | None
@@ -45,10 +46,14 @@ class RunTable:
         return self.entries[: self.limit]
 
     def setting_names(self) -> set[str]:
-        return set[str]().union(*(entry.settings for entry in self.entries))
+        return layers.names_in(entry.settings for entry in self.entries)
 
-    def varies(self, name: str) -> bool:
-        """Whether some run has another value than the rest, or has none."""
+    def varying_names(self) -> list[str]:
+        """Of the settings in which some run has another value than the rest, or has none."""
+        shared = layers.surely_equal(entry.settings for entry in self.entries)
+        return [name for name in sorted(self.setting_names()) if name not in shared and self._varies(name)]
+
+    def _varies(self, name: str) -> bool:
         first = self.entries[0].settings
         value = first.get(name)
         for entry in self.entries:

@@ -19,7 +19,7 @@ from dbimport.board.lookup import ByRunAndTag, Query, Series
 from dbimport.board.naming import Naming
 from dbimport.logdirs.location import ROOT, lineage
 from dbimport.runs import settings
-from dbimport.settings.model import Settings
+from dbimport.settings.model import RunSettings
 from dbimport.store.read import series
 from dbimport.store.read.snapshot import Place, RunRow, Snapshot
 
@@ -41,7 +41,7 @@ def listing(state: Snapshot, naming: Naming, query: Query) -> ByRunAndTag[Any]:
 
     sessions = _sessions(state, runs, starts)
     logged_names = hparams_columns.names_in([*summaries.values(), *starts.values()])
-    columns = hparams_values.without_excess(hparams_values.columns(sessions), logged_names)
+    columns = hparams_values.columns(sessions, logged_names)
     for name in sessions:
         start = _session_start(starts.get(name), runs[name], {key: column[name] for key, column in columns.items()})
         contents.setdefault(name, {})[SESSION_START_INFO_TAG] = start
@@ -64,18 +64,19 @@ def _with_tag(contents: ByRunAndTag[bytes], tag: str) -> dict[str, bytes]:
     return {run: tags[tag] for run, tags in contents.items() if tag in tags}
 
 
-def _sessions(state: Snapshot, runs: dict[str, RunRow], logged: Collection[str]) -> dict[str, Settings]:
+def _sessions(state: Snapshot, runs: dict[str, RunRow], logged: Collection[str]) -> dict[str, RunSettings]:
     """The runs that `logged` a session, and those with settings that no other row shows."""
     known = settings.of_all_runs(state)
-    shown_below: dict[Place, set[str]] = defaultdict(set)
+    logged_below: dict[Place, list[RunRow]] = defaultdict(list)
     for name in logged:
         run = runs[name]
-        shown_below[Place(run.experiment, posixpath.dirname(run.directory) or ROOT)].update(known.by_run[run])
-    return {
-        name: known.by_run[run]
-        for name, run in runs.items()
-        if name in logged or (run not in known.parts and known.by_run[run].keys() - shown_below[run.place])
-    }
+        logged_below[Place(run.experiment, posixpath.dirname(run.directory) or ROOT)].append(run)
+
+    def has_more_to_show(run: RunRow) -> bool:
+        shown = known.names_in(logged_below[run.place])
+        return run not in known.parts and any(key not in shown for key in known.by_run[run])
+
+    return {name: known.by_run[run] for name, run in runs.items() if name in logged or has_more_to_show(run)}
 
 
 def _session_start(logged: bytes | None, run: RunRow, values: dict[str, hparams_values.Cell]) -> bytes:

@@ -10,7 +10,8 @@ from collections.abc import Mapping, Set
 from decimal import Decimal
 from typing import Any
 
-from dbimport.settings.model import Settings
+from dbimport.settings import layers
+from dbimport.settings.model import RunSettings
 
 Cell = bool | float | str
 Column = dict[str, Cell]
@@ -21,17 +22,19 @@ _LARGEST_EXACT_INTEGER = 2**53
 _MOST_SHARED_COLUMNS = 100  # the page builds a filter for each column, and 1,000 of them block it for ten seconds
 
 
-def columns(sessions: Mapping[str, Settings]) -> dict[str, Column]:
-    keys = sorted({key for values in sessions.values() for key in values})
-    return {key: _of_one_type({name: values.get(key, _NOT_SET) for name, values in sessions.items()}) for key in keys}
+def columns(sessions: Mapping[str, RunSettings], logged: Set[str]) -> dict[str, Column]:
+    """Those that vary or were `logged` to the plugin, and the least deeply nested of the rest."""
 
+    def column(key: str) -> Column:
+        return _of_one_type({name: values.get(key, _NOT_SET) for name, values in sessions.items()})
 
-def without_excess(all_columns: dict[str, Column], logged: Set[str]) -> dict[str, Column]:
-    """Keeps the columns that vary or were `logged` to the plugin, and the least deeply nested of the rest."""
-    shared = [key for key, column in all_columns.items() if key not in logged and len(set(column.values())) == 1]
+    keys = sorted(layers.names_in(sessions.values()))
+    surely_equal = layers.surely_equal(sessions.values())
+    made = {key: column(key) for key in keys if key not in surely_equal}
+    shared = [key for key in keys if key not in logged and (key in surely_equal or len(set(made[key].values())) == 1)]
     shared.sort(key=lambda key: key.count("."))
     excess = set(shared[_MOST_SHARED_COLUMNS:])
-    return {key: column for key, column in all_columns.items() if key not in excess}
+    return {key: made.get(key) or column(key) for key in keys if key not in excess}
 
 
 def _of_one_type(values: dict[str, Any]) -> Column:

@@ -24,7 +24,7 @@ from dbimport.export.unshown import Cause, Unshown
 from dbimport.runs import settings
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, some_of, warn_of_missing
-from dbimport.settings.model import Settings
+from dbimport.settings.model import RunSettings
 from dbimport.store.links import LinkReader
 from dbimport.store.read import points, whole_points
 from dbimport.store.read.points import PointFilter
@@ -127,7 +127,7 @@ class _Writer:
         self.has_points = False
         self.added_settings = False
 
-    def write_run(self, file: IO[bytes], run: RunRow, rows: list[TagRow], its_settings: Settings) -> None:
+    def write_run(self, file: IO[bytes], run: RunRow, rows: list[TagRow], its_settings: RunSettings) -> None:
         file.write(encoder.file_start(run.started_time or 0))
         if its_settings:
             self._write_settings(file, run, rows, its_settings)
@@ -141,7 +141,7 @@ class _Writer:
         self.has_points |= bool(with_points)
         self.unshown.see_tags(with_points)
 
-    def _write_settings(self, file: IO[bytes], run: RunRow, rows: list[TagRow], its_settings: Settings) -> None:
+    def _write_settings(self, file: IO[bytes], run: RunRow, rows: list[TagRow], its_settings: RunSettings) -> None:
         starts = [row for row in rows if _is_tag(row, SESSION_START_TAG)]
         logged = [point for row in starts for point in whole_points.of_tag(row, "tensor", self._wanted, self._links)]
         if start := hparams_plugin.session_start(its_settings, logged, run.started_time or 0):

@@ -11,7 +11,7 @@ from dbimport.events.encoder import StoredPoint
 from dbimport.events.model import Metadata, Tag
 from dbimport.logdirs.location import ROOT
 from dbimport.runs.settings import AllSettings
-from dbimport.settings.model import Rank, Settings, Value, same
+from dbimport.settings.model import Rank, RunSettings, Value, same
 from dbimport.store.read.snapshot import RunRow
 
 SESSION_START_TAG = Tag("_hparams_/session_start_info", "tensor", Metadata("hparams"))
@@ -22,7 +22,7 @@ _LARGEST_EXACT_INTEGER = 2**53
 
 def settings_to_log(
     known: AllSettings, folders: dict[RunRow, str], with_sessions: Collection[RunRow]
-) -> dict[RunRow, Settings]:
+) -> dict[RunRow, RunSettings]:
     """Leaves out a run whose parent or sub-run stands for it, so that one job is one session.
 
     `with_sessions` are the runs that logged hyperparameters themselves, which are exported as they are.
@@ -45,7 +45,7 @@ def settings_to_log(
     return {run: known.by_run[run] for run in folders if known.by_run[run] and not is_shown_by_another(run)}
 
 
-def session_start(settings: Settings, logged: Sequence[StoredPoint], started_time: float) -> StoredPoint | None:
+def session_start(settings: RunSettings, logged: Sequence[StoredPoint], started_time: float) -> StoredPoint | None:
     """A session start with all the settings, or None if the `logged` ones say as much.
 
     TensorBoard reads a run's first session start, and dbimport the one with the latest wall time. So the caller
@@ -68,7 +68,7 @@ def session_start(settings: Settings, logged: Sequence[StoredPoint], started_tim
     return newest._replace(data=content.SerializeToString(deterministic=True))
 
 
-def _differing_names(start: StoredPoint, settings: Settings) -> list[str]:
+def _differing_names(start: StoredPoint, settings: RunSettings) -> list[str]:
     logged = {name: value for name, value, _type in protos.read_hparams(start.data)}
     return [name for name, value in settings.items() if name not in logged or not same(value, logged[name])]
 

@@ -86,6 +86,7 @@ class SettingsReader(NamedTuple):
         }
         readings = self._read_all(sorted({path for paths in due.values() for path in paths.values()}))
         old_layers = setting_layers.load(self.store.connection, Rank.FILE, (run.run_id for run in batch))
+        ranker = layers.FileRanker()
         new_files = {}
         new_layers = {}
         problems = {}
@@ -101,7 +102,7 @@ class SettingsReader(NamedTuple):
                     its_layers[slot] = Layer(slot, Rank.FILE, path, settings)
             if its_files != stored[run.run_id]:
                 new_files[run.run_id] = its_files
-            if (ranked := layers.of_files(its_layers.values())) != old_layers[run.run_id]:
+            if (ranked := ranker.rank(its_layers.values())) != old_layers[run.run_id]:
                 new_layers[run.run_id] = ranked
         if new_files or new_layers:
             with self.store.transaction() as connection:

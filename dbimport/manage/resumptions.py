@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from dbimport.runs import settings
-from dbimport.settings.model import Settings, same
+from dbimport.settings.model import RunSettings, same
 from dbimport.store.read import spans
 from dbimport.store.read.snapshot import Place, RunRow, Snapshot
 from dbimport.store.read.spans import Span
@@ -21,7 +21,7 @@ _SEED_IN_NAME = re.compile(r"seed[=_-]?([0-9]+)", re.IGNORECASE)
 class _Run(NamedTuple):
     row: RunRow
     spans: dict[str, Span]
-    settings: Settings
+    settings: RunSettings
 
 
 def chains(state: Snapshot, runs: list[RunRow]) -> list[list[RunRow]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dbimport.runs import lending
 from dbimport.settings import layers
-from dbimport.settings.model import Layer, Rank, Settings
+from dbimport.settings.model import Layer, Rank, RunSettings
 from dbimport.store.joins.sub_runs import PHASES
 from dbimport.store.read import annotations
 from dbimport.store.read.snapshot import Place, RunRow, Snapshot
@@ -17,12 +17,12 @@ _HPARAMS = "hparams"
 class AllSettings(NamedTuple):
     """Every run has an entry in each mapping. Nobody may change them, since runs may share one."""
 
-    by_run: dict[RunRow, Settings]
+    by_run: dict[RunRow, RunSettings]
     layers: dict[RunRow, list[Layer]]  # winners first
     parts: set[RunRow]  # the sub-runs that are parts of one job, such as its validation, rather than seeds
 
     def names_in(self, runs: Iterable[RunRow]) -> set[str]:
-        return set[str]().union(*(self.by_run.get(run, ()) for run in runs))
+        return layers.names_in(self.by_run.get(run, {}) for run in runs)
 
     def origins(self, run: RunRow) -> dict[str, str]:
         return layers.origins(self.layers[run])
@@ -46,8 +46,7 @@ def _read(state: Snapshot) -> AllSettings:
 
     places = {run.place for run in runs}
     parts = {run for run in runs if run not in hyperparameters.by_run and _is_a_part(run, by_run[run], places)}
-    resolved = {run: layers.resolve(its_layers) for run, its_layers in by_run.items()}
-    return AllSettings(resolved, by_run, parts | hyperparameters.borrowers)
+    return AllSettings(layers.resolve_all(by_run), by_run, parts | hyperparameters.borrowers)
 
 
 def _is_a_part(run: RunRow, its_layers: list[Layer], places: set[Place]) -> bool:

@@ -3,6 +3,7 @@
 import enum
 import json
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _LARGEST_EXACT_INTEGER = 2**53
@@ -21,6 +22,8 @@ class JsonText(str):
 Value = bool | int | float | str | None
 Settings = dict[str, Value]
 """By name. Nested keys are joined with dots."""
+RunSettings = Mapping[str, Value]
+"""All that one run has, which it may share with others."""
 
 
 class SettingsError(Exception):

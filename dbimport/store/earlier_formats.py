@@ -1,8 +1,8 @@
 """Lets a connection read a database of an earlier format as if it had the latest, and changes nothing in the file.
 
 SQLite looks a name up in the connection's temporary schema first. So each table that the file lacks gets an empty twin
-there, each that lacks columns gets a view that adds their defaults, and the latest views are defined over those. No
-query needs to know which format it reads. A table that may hold secrets gets a view that masks them.
+there, each that lacks columns gets a view that adds their defaults, and the latest views are defined over those. A
+table that the file has in another shape, or with secrets, is a view too. No query needs to know which format it reads.
 """
 
 import contextlib
@@ -13,6 +13,15 @@ from typing import NamedTuple
 
 from dbimport.store import migrations, old_secrets, setting_layers
 from dbimport.store.migrations import Step
+
+# By format, the tables of the latest whose rows it has in another shape.
+_RESHAPED = {
+    2: {
+        "_layers": "SELECT rowid AS layer_id, NULL AS digest, {plain} AS plain, {special} AS special "
+        "FROM main._settings".format_map(old_secrets.MASKED_COLUMNS["_settings"]),
+        "_run_layers": "SELECT run_id, family, slot, rank, origin, rowid AS layer_id FROM main._settings",
+    },
+}
 
 
 class _Table(NamedTuple):
@@ -35,7 +44,7 @@ def present_as_latest(connection: sqlite3.Connection, version: int, steps: Seque
 
 def derive_settings(connection: sqlite3.Connection) -> None:
     """Gives a format 1 file the settings that migrating would. It takes time, so only those who need them ask."""
-    if migrations.version(connection) == 1 and not connection.execute("SELECT 1 FROM _settings").fetchone():
+    if migrations.version(connection) == 1 and not connection.execute("SELECT 1 FROM _run_layers").fetchone():
         setting_layers.derive(connection)
 
 
@@ -45,6 +54,9 @@ def _adapters(version: int, steps: tuple[Step, ...]) -> list[str]:
     latest = _schema_after(steps)
     statements = []
     for name, table in latest.tables.items():
+        if query := _RESHAPED.get(version, {}).get(name):
+            statements.append(f"CREATE TEMP VIEW {name} AS {query}")
+            continue
         if name not in earlier.tables:
             statements.append(f"CREATE TEMP {table.definition}")
             continue

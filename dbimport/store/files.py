@@ -84,13 +84,6 @@ def save(connection: sqlite3.Connection, files_by_run: Mapping[int, Collection[F
     rows.insert(connection, "_files", names, new_rows)
 
 
-def replace_samples_by_digests(connection: sqlite3.Connection) -> None:
-    """Formats 1 and 2 kept the very bytes of a file's head and tail."""
-    samples = connection.execute("SELECT head, tail, file_id FROM _files").fetchall()
-    digests = ((fingerprints.head_of(head), fingerprints.tail_of(tail), file_id) for head, tail, file_id in samples)
-    connection.executemany("UPDATE _files SET head = ?, tail = ? WHERE file_id = ?", digests)
-
-
 class FirstMetadata:
     """The metadata that each of a run's tags was first logged with, from which the decoder resumes.
 

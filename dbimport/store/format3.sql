@@ -6,3 +6,53 @@ CREATE INDEX _files_by_head ON _files (head);
 -- An import looks up the runs that are gone only when their directories turn up.
 DROP INDEX _run_dirs_by_source;
 CREATE INDEX _run_dirs_by_source ON _run_dirs (source_id, directory);
+
+-- Each distinct set of settings, once.
+CREATE TABLE _layers (
+  layer_id INTEGER PRIMARY KEY,
+  digest BLOB NOT NULL UNIQUE,  -- of the next two
+  plain TEXT NOT NULL,  -- a JSON object of the numbers, flags, strings and nulls
+  special TEXT NOT NULL  -- a JSON object of the rest, each as text: a list's JSON, or NaN
+);
+
+-- The settings that one origin gives one run. Those of the hparams plugin are in _hparams.
+CREATE TABLE _run_layers (
+  run_id INTEGER NOT NULL,
+  family INTEGER NOT NULL,  -- the lowest rank of its kind of origin; a run's layers of one family are replaced together
+  slot TEXT NOT NULL,
+  rank INTEGER NOT NULL,  -- the lowest wins
+  origin TEXT NOT NULL,
+  layer_id INTEGER NOT NULL
+);
+
+INSERT OR IGNORE INTO _layers (digest, plain, special)
+SELECT _layer_digest(plain, special), plain, special FROM _settings;
+INSERT INTO _run_layers
+SELECT run_id, family, slot, rank, origin, layer_id
+FROM _settings s CROSS JOIN _layers ON digest = _layer_digest(s.plain, s.special);
+DROP TABLE _settings;
+
+CREATE INDEX _run_layers_by_run ON _run_layers (run_id, family);
+CREATE INDEX _run_layers_by_layer ON _run_layers (layer_id);
+
+CREATE TRIGGER _delete_unused_layer AFTER DELETE ON _run_layers
+WHEN NOT EXISTS (SELECT 1 FROM _run_layers WHERE layer_id = old.layer_id)
+BEGIN DELETE FROM _layers WHERE layer_id = old.layer_id; END;
+
+-- Every value that any origin gives a run. A layer is parsed once, however many runs have it.
+DROP VIEW _setting_candidates;
+CREATE VIEW _setting_candidates AS
+SELECT run_id, key AS name, value,
+       CASE WHEN type IN ('integer', 'real') THEN 'number' WHEN type IN ('true', 'false') THEN 'bool'
+            WHEN type = 'text' THEN 'string' ELSE 'null' END AS type,
+       origin, rank
+FROM _layers CROSS JOIN json_each(plain) CROSS JOIN _run_layers USING (layer_id)
+UNION ALL
+SELECT run_id, key, nullif(value, 'NaN'), CASE value WHEN 'NaN' THEN 'number' ELSE 'json' END, origin, rank
+FROM _layers CROSS JOIN json_each(special) CROSS JOIN _run_layers USING (layer_id)
+UNION ALL
+SELECT run_id, name,
+       CASE WHEN type IN ('number', 'bool') AND abs(value) <= 9007199254740992 AND value = CAST(value AS INTEGER)
+            THEN CAST(value AS INTEGER) ELSE value END,
+       type, 'hparams', 1001 - 1.0 / (1 + distance)
+FROM _hparams_of_runs CROSS JOIN _hparams USING (item_id);

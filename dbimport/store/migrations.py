@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dbimport.errors import DatabaseRefusedError, SqliteCode, sqlite_code
-from dbimport.store import checkpoints, files, old_secrets, setting_layers
+from dbimport.store import checkpoints, old_secrets, setting_layers
 from dbimport.store.transactions import transaction
 
 logger = logging.getLogger(__name__)
@@ -43,9 +43,8 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
     old_secrets.take_out(connection)
-    files.replace_samples_by_digests(connection)
+    connection.create_function("_layer_digest", 2, setting_layers.digest_of)
     _run_file(connection, "format3.sql")
-    old_secrets.write_anew(connection, "_files")  # it held samples of the event files
     setting_layers.derive(connection)
 
 

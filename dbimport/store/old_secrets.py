@@ -15,7 +15,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from dbimport.events import masking, protos
+from dbimport.events import fingerprints, masking, protos
 from dbimport.events.model import BadValueError
 from dbimport.settings import secret_rules, secrets, summaries
 from dbimport.settings.model import Rank, SettingsError
@@ -40,6 +40,7 @@ MASKED_COLUMNS = {
                         WHEN plugin_name = 'hparams' THEN masked_hparams(_items.data) END
             {_TAG_OF_AN_ITEM}), data), data)"""
     },
+    "_files": {"head": "head_of(head)", "tail": "tail_of(tail)"},  # which were samples of the event files
     "_settings": {
         "plain": "masked_settings(plain, special, family, origin, 0)",
         "special": "masked_settings(plain, special, family, origin, 1)",
@@ -57,6 +58,8 @@ _NAN = "NaN"
 
 def define_functions(connection: sqlite3.Connection) -> None:
     """Those that MASKED_COLUMNS uses."""
+    connection.create_function("head_of", 1, fingerprints.head_of, deterministic=True)
+    connection.create_function("tail_of", 1, fingerprints.tail_of, deterministic=True)
     connection.create_function("masked_text", 3, masking.masked_text, deterministic=True)
     connection.create_function("masked_hparams", 1, masking.masked_hparams, deterministic=True)
     connection.create_function("masked_hparam", 3, _masked_hparam, deterministic=True)
@@ -82,14 +85,14 @@ def take_out(connection: sqlite3.Connection) -> None:
     for table, columns in MASKED_COLUMNS.items():
         names, masked = ", ".join(columns), ", ".join(columns.values())
         changed = connection.execute(f"UPDATE {table} SET ({names}) = ({masked}) WHERE ({names}) IS NOT ({masked})")
-        changed_rows += changed.rowcount
+        changed_rows += 0 if table == "_files" else changed.rowcount
         if changed.rowcount or table != _LARGE_TABLE:
-            write_anew(connection, table)
+            _write_anew(connection, table)
     if changed_rows:
         logger.warning("Took secrets out of the stored settings. Earlier copies of the database still hold them.")
 
 
-def write_anew(connection: sqlite3.Connection, table: str) -> None:
+def _write_anew(connection: sqlite3.Connection, table: str) -> None:
     """Afterwards the table's pages hold nothing but its rows. It needs overwriting_what_is_deleted()."""
     if not connection.execute(f"SELECT 1 FROM {table}").fetchone():
         connection.execute(f"DELETE FROM {table}")  # which clears its one page, and gives a new database no free one

@@ -1,5 +1,10 @@
-"""The table _settings: what each origin but the hparams plugin gives each run."""
+"""What each origin but the hparams plugin gives each run.
 
+_layers holds each distinct set of settings once, and _run_layers says which runs have it. A trigger deletes a set with
+its last user. Runs that share a set in the database share one dict when they are loaded, so nobody may change one.
+"""
+
+import hashlib
 import json
 import math
 import sqlite3
@@ -14,29 +19,40 @@ from dbimport.store.rows import AMONG, among
 LayersByRun = Mapping[int, list[Layer]]
 
 _NAN = "NaN"
-_COLUMNS = "run_id, slot, rank, origin, plain, special"
+_COLUMNS = "run_id, slot, rank, origin, layer_id"
 
 
 def load_all(connection: sqlite3.Connection) -> defaultdict[int, list[Layer]]:
-    return _decoded(connection.execute(f"SELECT {_COLUMNS} FROM _settings"))
+    return _load(connection, f"SELECT {_COLUMNS} FROM _run_layers")
 
 
 def load(connection: sqlite3.Connection, family: Rank, run_ids: Iterable[int]) -> defaultdict[int, list[Layer]]:
-    sql = f"SELECT {_COLUMNS} FROM _settings WHERE family = ? AND run_id {AMONG}"
-    return _decoded(connection.execute(sql, (int(family), among(run_ids))))
+    sql = f"SELECT {_COLUMNS} FROM _run_layers WHERE family = ? AND run_id {AMONG}"
+    return _load(connection, sql, int(family), among(run_ids))
 
 
 def replace(connection: sqlite3.Connection, family: Rank, by_run: LayersByRun) -> None:
     """Replaces all that each of these runs has from one kind of origin."""
     if not by_run:
         return
-    connection.execute(f"DELETE FROM _settings WHERE family = ? AND run_id {AMONG}", (int(family), among(by_run)))
+    connection.execute(f"DELETE FROM _run_layers WHERE family = ? AND run_id {AMONG}", (int(family), among(by_run)))
+    distinct = {id(layer.settings): layer.settings for its_layers in by_run.values() for layer in its_layers}
+    layer_ids = {key: _store(connection, *_encoded(settings)) for key, settings in distinct.items()}
     new_rows = [
-        (int(family), run_id, layer.slot, int(layer.rank), layer.origin, *_encoded(layer.settings))
+        (int(family), run_id, layer.slot, int(layer.rank), layer.origin, layer_ids[id(layer.settings)])
         for run_id, its_layers in by_run.items()
         for layer in its_layers
     ]
-    rows.insert(connection, "_settings", f"family, {_COLUMNS}", new_rows)
+    rows.insert(connection, "_run_layers", f"family, {_COLUMNS}", new_rows)
+
+
+def copy_in(target: sqlite3.Connection, found: Iterable[tuple[int, str, str]]) -> dict[int, int]:
+    """Takes `layer_id, plain, special` of another database's _layers. Returns the target's id for each."""
+    return {old_id: _store(target, plain, special) for old_id, plain, special in found}
+
+
+def digest_of(plain: str, special: str) -> bytes:
+    return hashlib.blake2b((plain + special).encode(), digest_size=16).digest()
 
 
 def refresh_paths(connection: sqlite3.Connection, directories: Mapping[int, str]) -> None:
@@ -64,7 +80,7 @@ def refresh_texts(connection: sqlite3.Connection, run_ids: Iterable[int]) -> Non
 
 
 def derive(connection: sqlite3.Connection) -> None:
-    """Fills the table with all that follows from what format 1 holds."""
+    """Fills the tables with all that follows from what format 1 holds."""
     directories = connection.execute("SELECT run_id, directory FROM Runs JOIN _run_dirs USING (run_id)")
     refresh_paths(connection, dict(directories))
     with_texts = connection.execute(
@@ -95,13 +111,33 @@ def _compact(mapping: Mapping[str, object]) -> str:
     return json.dumps(mapping, separators=(",", ":"), ensure_ascii=False)
 
 
-def _decoded(found: sqlite3.Cursor) -> defaultdict[int, list[Layer]]:
-    stored = found.fetchall()
-    # Within one document, json makes one string of each name, however many runs have it.
-    all_settings = json.loads("[" + ",".join(plain for *_, plain, _special in stored) + "]")
+def _store(connection: sqlite3.Connection, plain: str, special: str) -> int:
+    """Returns the id of the layer, which may be there already."""
+    digest = digest_of(plain, special)
+    sql = "INSERT OR IGNORE INTO _layers (digest, plain, special) VALUES (?, ?, ?)"
+    connection.execute(sql, (digest, plain, special))
+    return int(connection.execute("SELECT layer_id FROM _layers WHERE digest = ?", (digest,)).fetchone()[0])
+
+
+def _load(connection: sqlite3.Connection, sql: str, *parameters: object) -> defaultdict[int, list[Layer]]:
+    uses = connection.execute(sql, parameters).fetchall()
+    by_id = _settings_by_id(connection, {layer_id for *_, layer_id in uses})
     by_run = defaultdict(list)
-    for (run_id, slot, rank, origin, _plain, special), settings in zip(stored, all_settings, strict=True):
+    for run_id, slot, rank, origin, layer_id in uses:
+        by_run[run_id].append(Layer(slot, rank, origin, by_id[layer_id]))
+    return by_run
+
+
+def _settings_by_id(connection: sqlite3.Connection, layer_ids: set[int]) -> dict[int, Settings]:
+    ids_by_text = defaultdict(list)  # in a file of format 2, many ids have one text
+    sql = f"SELECT layer_id, plain, special FROM _layers WHERE layer_id {AMONG}"
+    for layer_id, plain, special in connection.execute(sql, (among(layer_ids),)):
+        ids_by_text[plain, special].append(layer_id)
+    # Within one document, json makes one string of each name, however many layers have it.
+    all_settings = json.loads("[" + ",".join(plain for plain, _special in ids_by_text) + "]")
+    by_id = {}
+    for ((_plain, special), its_ids), settings in zip(ids_by_text.items(), all_settings, strict=True):
         for name, text in json.loads(special).items():
             settings[name] = math.nan if text == _NAN else JsonText(text)
-        by_run[run_id].append(Layer(slot, rank, origin, settings))
-    return by_run
+        by_id.update(dict.fromkeys(its_ids, settings))
+    return by_id

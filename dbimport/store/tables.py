@@ -44,6 +44,7 @@ TABLES = (
     Table("_sources", Owner.SHARED, id_column="source_id"),
     Table("Experiments", Owner.SHARED, id_column="experiment_id"),
     Table("_blobs", Owner.SHARED, id_column="blob_id"),
+    Table("_layers", Owner.SHARED, id_column="layer_id"),
     Table("_blob_tails", Owner.BLOB),
     Table("_source_problems", Owner.SOURCE),
     Table("_join_rules", Owner.SOURCE),
@@ -51,7 +52,7 @@ TABLES = (
     Table("Runs", Owner.RUN),
     Table("_pieces", Owner.RUN),
     Table("Tags", Owner.RUN, id_column="tag_id"),
-    Table("_settings", Owner.RUN),
+    Table("_run_layers", Owner.RUN),
     Table("_settings_files", Owner.RUN),
     Table("_pruned", Owner.RUN),  # not the file's, since it must outlive a rebuild
     Table("_labels", Owner.RUN),

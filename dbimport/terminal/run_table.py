@@ -40,7 +40,7 @@ def for_people(table: RunTable, width: int) -> Answer:
     """It logs what it leaves out."""
     entries = table.shown
     names = table.setting_names()
-    varying = table.asked_for or [name for name in sorted(names) if len(table.entries) == 1 or table.varies(name)]
+    varying = table.asked_for or (sorted(names) if len(table.entries) == 1 else table.varying_names())
     columns = _run_columns(table)
     columns += _setting_columns(table, varying, {column.heading for column in columns})
     fitted, too_wide = _fit(columns, entries, width)

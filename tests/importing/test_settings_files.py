@@ -183,7 +183,7 @@ def test_settings_follow_a_run_that_moves_and_go_with_one_that_is_removed(ws):
     db = dbimport.open(ws.db)
     db.remove(run="seed=2")
     ws.reload()
-    assert ws.count("_settings") == ws.count("_settings_files") == 0
+    assert ws.count("_layers") == ws.count("_run_layers") == ws.count("_settings_files") == 0
     db.readmit()
     ws.reload()
     assert settings(ws, "seed=2") == expected

@@ -13,7 +13,7 @@ from dbimport.analysis.checks import peers, ragged
 from dbimport.analysis.checks.model import Finding
 from dbimport.common.clock import local_date
 from dbimport.runs import settings
-from dbimport.settings.model import Settings
+from dbimport.settings.model import RunSettings
 from dbimport.store.joins.sub_runs import PHASES
 from dbimport.store.read import bulk
 from dbimport.store.read.bulk import Outline
@@ -124,7 +124,7 @@ def _shortfalls(
         return  # without reading the settings
 
     by_run = settings.of_all_runs(state).by_run
-    names = set[str]().union(*by_run.values())
+    names = settings.of_all_runs(state).names_in(by_run)
     budget_names = sorted(filter(_BUDGET.search, names))
     batch_names = sorted(filter(_BATCH_SIZE.search, names))
 
@@ -147,7 +147,7 @@ def _shortfalls(
             yield _Shortfall(curve, expected)
 
 
-def _budget(its_settings: Settings, budget_names: list[str], batch_names: list[str]) -> str:
+def _budget(its_settings: RunSettings, budget_names: list[str], batch_names: list[str]) -> str:
     """Equal for runs that were meant to take as many steps. The batch size decides how many an epoch has."""
     names = [name for name in budget_names if name in its_settings]
     if any("epoch" in name.lower() for name in names):

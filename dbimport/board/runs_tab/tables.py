@@ -114,7 +114,7 @@ def table(page: Page, view: View) -> Json:
 
 
 def _varying(table: RunTable) -> list[str]:
-    return [name for name in sorted(table.setting_names(), key=natural_order) if table.varies(name)]
+    return sorted(table.varying_names(), key=natural_order)
 
 
 def _telling_settings(table: RunTable) -> list[str]:

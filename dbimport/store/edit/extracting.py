@@ -10,7 +10,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dbimport.events.columns import ROW
-from dbimport.store import catalog, connection, earlier_formats, journal, links, rows, tables, transactions
+from dbimport.store import (
+    catalog,
+    connection,
+    earlier_formats,
+    journal,
+    links,
+    rows,
+    setting_layers,
+    tables,
+    transactions,
+)
 from dbimport.store.blobs import LINKED, store_blobs
 from dbimport.store.links import LinkReader
 from dbimport.store.rows import AMONG, among
@@ -92,6 +102,7 @@ class _Copier:
         self._shifts["joined_id"] = self._shifts["run_id"]
         self._copy_sources(whole_experiments)
         self._copy_experiments()
+        self._copy_layers()
 
         file_ids = among(self._column(f"SELECT file_id FROM _files WHERE run_id {AMONG}", self._run_ids))
         series_ids = self._column(f"SELECT series_id FROM _series WHERE file_id {AMONG}", file_ids)
@@ -138,6 +149,12 @@ class _Copier:
             WHERE run_id {AMONG}"""
         found = self._source.execute(sql, (self._run_ids,))
         self._maps["experiment_id"] = {old_id: catalog.experiment_id(self._target, name) for old_id, name in found}
+
+    def _copy_layers(self) -> None:
+        sql = f"""
+            SELECT layer_id, plain, special FROM _layers
+            WHERE layer_id IN (SELECT layer_id FROM _run_layers WHERE run_id {AMONG})"""
+        self._maps["layer_id"] = setting_layers.copy_in(self._target, self._source.execute(sql, (self._run_ids,)))
 
     def _parts_with_their_blobs(self, table: Table, condition: str, parameter: str) -> Iterator[_Row]:
         """Stores the blob of each part that it yields, linked or not. Together they may not fit in memory."""

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dbimport.store import catalog, rows, tables, transactions
+from dbimport.store import catalog, rows, setting_layers, tables, transactions
 from dbimport.store.blobs import LINKED, store_blobs
 from dbimport.store.joins import rules
 from dbimport.store.tables import Owner, Table
@@ -140,9 +140,14 @@ def _merge_blobs(target: sqlite3.Connection) -> dict[int, int]:
     return new_ids
 
 
+def _merge_layers(target: sqlite3.Connection) -> dict[int, int]:
+    return setting_layers.copy_in(target, target.execute("SELECT layer_id, plain, special FROM other._layers"))
+
+
 # Each adds the rows that the target lacks, and returns the target's id for each of the other's.
 _SHARED_ROW_MERGERS: dict[str, Callable[[sqlite3.Connection], dict[int, int]]] = {
     "_sources": _merge_sources,
     "Experiments": _merge_experiments,
     "_blobs": _merge_blobs,
+    "_layers": _merge_layers,
 }

@@ -5,18 +5,17 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from dbimport.store import earlier_formats, migrations
+from dbimport.store import earlier_formats, migrations, setting_layers
 from dbimport.store.read import status
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.union import parts
 
 Row = tuple[Any, ...]
 
-# What the view `settings` reads besides Experiments, each with the condition for the rows that it needs.
+# What the view `settings` reads besides Experiments and layers, each with the condition for the rows that it needs.
 _BEHIND_SETTINGS = {
     "Runs": "1",
     "_run_dirs": "1",
-    "_settings": "1",
     "_hparams": "1",
     "Tags": "1",
     "_files": "1",
@@ -54,12 +53,20 @@ def _settings(state: Snapshot) -> Iterator[Row]:
     with empty_database() as whole:
         parts.insert(whole, "Experiments", ["experiment_id", "experiment_name"], _experiments(state))
         for part in state.once(parts.of_shards):
-            earlier_formats.derive_settings(part.connection)
+            _copy_layers(part, whole)
             for table, condition in _BEHIND_SETTINGS.items():
                 columns = [name for (name,) in whole.execute("SELECT name FROM pragma_table_info(?)", (table,))]
                 found = part.connection.execute(part.select(columns, f"{table} WHERE {condition}"))
                 parts.insert(whole, table, columns, found)
         yield from whole.execute("SELECT * FROM settings")
+
+
+def _copy_layers(part: parts.Part, whole: sqlite3.Connection) -> None:
+    earlier_formats.derive_settings(part.connection)
+    new_ids = setting_layers.copy_in(whole, part.connection.execute("SELECT layer_id, plain, special FROM _layers"))
+    columns = ["run_id", "family", "slot", "rank", "origin", "layer_id"]
+    found = part.connection.execute(part.select(columns, "_run_layers"))
+    parts.insert(whole, "_run_layers", columns, ((*use, new_ids[layer_id]) for *use, layer_id in found))
 
 
 ROWS: dict[str, Callable[[Snapshot], Iterable[Row]]] = {
