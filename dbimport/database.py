@@ -394,6 +394,7 @@ class Database:
         keep_last: int | None = None,
         keep_every: int | None = None,
         older_than: str | datetime.timedelta | None = None,
+        drop_orphans: bool = False,
         experiment: Globs = None,
         run: Globs = None,
         where: str | None = None,
@@ -406,11 +407,11 @@ class Database:
         Later imports do not bring them back. Returns what `dbimport prune --json` prints.
         """
         chosen = select(tag, {"experiment": experiment, "run": run, "where": where, "missing": missing})
-        retention = Retention.parse(keep_last, keep_every, older_than, time.time())
+        retention = Retention.parse(keep_last, keep_every, older_than, time.time(), drop_orphans)
         return pruning.prune(self.path, chosen, kind, retention, dry_run)
 
     def vacuum(self) -> None:
-        """Gives unused space back to the filesystem. It needs room for two copies of the database meanwhile."""
+        """Gives unused space back to the filesystem. It needs room for two copies beside the database meanwhile."""
         removing.vacuum(self.path)
 
     def _frame(self, question: Question, arrow: bool, chunk_rows: int | None = None) -> Any:

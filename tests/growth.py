@@ -248,6 +248,53 @@ def runs_readmitted(ws, n):
     return operation
 
 
+@dimension("tags in one run: prune", 2000)
+def tags_pruned(ws, n):
+    ws.write(*(logs.scalars(range(5), tag=f"tag{number}") for number in range(n)))
+    ws.reload()
+    return on_database(ws, lambda db: db.prune("scalars", keep_last=1))
+
+
+@dimension("runs, half of them moved: prune", 300)
+def runs_pruned(ws, n):
+    for number in range(n):
+        ws.write(attempt(number), logs.image(b"%d" % number), run=f"r{number}")
+    ws.reload()
+    for number in range(0, n, 2):
+        (ws.logs / f"r{number}").rename(ws.logs / f"moved{number}")
+    return on_database(ws, lambda db: db.prune(["scalars", "images"], keep_last=0, missing=False))
+
+
+@dimension("jobs of eight pieces, side by side: join --suggest", 50)
+def resumptions(ws, n):
+    for number in range(8 * n):  # even the smallest n has more runs than one is compared with
+        job, piece = divmod(number, 8)
+        points = logs.scalars(range(3 * piece, 3 * piece + 4), since=1000.0 + 100 * number)
+        ws.write(logs.hparams({"lr": job % 2}), points, run=f"r{number}")
+    ws.reload()
+    return on_database(ws, lambda db: db.join(suggest=True))
+
+
+def write_job(ws, number):
+    for piece in range(2):
+        for phase in ("train", "validation"):
+            ws.write(attempt(piece, since=1000.0 + 100 * number), run=f"job{number}/version_{piece}/{phase}")
+
+
+def remember_joins(ws):
+    write_job(ws, 0)
+    ws.reload()
+    on_database(ws, lambda db: (db.join(sub_runs=True), db.join(regex=r"(.*)/version_\d+")))()
+
+
+@dimension("jobs that remembered rules join: import", 100)
+def jobs_joined_by_rules(ws, n):
+    remember_joins(ws)
+    for number in range(1, n):
+        write_job(ws, number)
+    return ws.reload
+
+
 @dimension("moved runs", 300)
 def runs_moved(ws, n):
     for number in range(n):  # as TensorFlow's writers start in one second

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 import types
+from collections import Counter
 
 import pytest
 
@@ -15,6 +16,7 @@ from dbimport.events.framing import Check
 from dbimport.events.tags import TagBook
 from dbimport.loading.tailing import Follower
 from dbimport.loading.window import Window
+from dbimport.store.joins import rules
 from dbimport.store.records import FileState, Run
 from tests import growth, logs
 from tests.logs import Workspace
@@ -67,6 +69,25 @@ def test_a_new_point_costs_the_same_however_many_tags_its_run_has(tmp_path):
     large = work_at(tmp_path, growth.point_after_tags, 2000)
     assert large["calls"] <= 1.2 * small["calls"]
     assert large["steps"] <= 1.2 * small["steps"]
+
+
+def test_join_rules_cost_a_new_job_the_same_however_many_came_before(tmp_path, monkeypatch):
+    def work_after(jobs):
+        (tmp_path / str(jobs)).mkdir()
+        ws = Workspace(tmp_path / str(jobs))
+        growth.jobs_joined_by_rules(ws, jobs)()
+        growth.write_job(ws, jobs)
+        work = Counter()
+        with monkeypatch.context() as patch:
+            apply = rules.apply
+            patch.setattr(rules, "apply", lambda *arguments: work.update(count_work(lambda: apply(*arguments))))
+            ws.reload()
+        assert ws.count("Runs") == jobs + 1
+        return work
+
+    small, large = work_after(4), work_after(60)
+    assert 0 < large["calls"] <= 1.2 * small["calls"]
+    assert 0 < large["steps"] <= 1.2 * small["steps"]
 
 
 def test_a_start_does_not_have_the_rest_of_its_file_scanned():

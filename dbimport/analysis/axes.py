@@ -9,6 +9,7 @@ from dbimport.analysis import curves
 from dbimport.analysis.curves import Curve
 from dbimport.analysis.frames import Array
 from dbimport.errors import NoMatchError
+from dbimport.runs import pruned
 from dbimport.runs.matching import no_match
 from dbimport.runs.selection import some_of
 from dbimport.store.read import tags
@@ -57,6 +58,7 @@ class Axis:
         if runs and not self._tags:
             known = {STEP, TIME} | {tag.name for tag in tags.tags_of(state, runs, "scalar")}
             raise NoMatchError(no_match("x axis or scalar tag", self.name, known))
+        pruned.warn(state, ((run, self.name) for run in self._tags))
         if lacking := [run for run in runs if run not in self._tags]:
             logger.warning("%d run(s) have no %r, and so no x: %s.", len(lacking), self.name, some_of(lacking))
 

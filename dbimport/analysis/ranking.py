@@ -12,6 +12,7 @@ from dbimport.analysis.metrics import Metric
 from dbimport.analysis.run_table import Cell, Entry, RunTable
 from dbimport.common.names import globs, natural_order
 from dbimport.errors import NoMatchError, UsageError
+from dbimport.runs import pruned
 from dbimport.runs.matching import full_name, matching, names_matching, no_match, with_full_names
 from dbimport.runs.selection import Globs, Selection, chosen_runs, some_of, warn_of_missing
 from dbimport.store.read.points import Landmark, PointFilter
@@ -90,6 +91,7 @@ def rank(state: Snapshot, selection: Selection, ranking: Ranking) -> RunTable:
 
     freshness.mention_if_stale(state)
     warn_of_missing(entry.run for entry in table.shown)
+    pruned.warn(state, ((entry.run, metric.tag) for entry in table.entries for metric in table.metrics))
     for metric in table.metrics:
         warn_of_doubtful_values(table.shown, metric)
     return table

@@ -7,6 +7,7 @@ import numpy as np
 
 from dbimport.analysis.frames import Answer, Column, Piece
 from dbimport.events.model import PLUGINS
+from dbimport.runs import pruned
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, warn_of_missing
 from dbimport.store.read import tag_counts
@@ -27,6 +28,7 @@ def table(state: Snapshot, selection: Selection) -> Answer:
         by_row[count.name, _kind_in_words(count)].append(count)
 
     warn_of_missing(run for counts in by_row.values() for count in counts for run in count.runs)
+    pruned.warn_of_runs(state, runs, names)
     if not by_row:
         logger.warning("The selection has no points.")
     pieces = [Piece(labels, _totals(by_row[labels])) for labels in sorted(by_row)]

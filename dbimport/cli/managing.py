@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dbimport.cli import options
+from dbimport.common.names import printable
 from dbimport.terminal import messages
 from dbimport.terminal.amounts import counted, size
 
@@ -13,6 +14,17 @@ if TYPE_CHECKING:
     from dbimport.store.read.snapshot import RunRow
 
 _LISTED_RUNS = 20
+
+
+def list_runs(runs: list[tuple[str, bool]]) -> None:
+    """Takes a line for each run that is to lose points, and whether those are the only copy. Such runs come first."""
+    for line, is_only_copy in sorted(runs, key=lambda run: not run[1])[:_LISTED_RUNS]:
+        warning = "  (logs gone or changed: this is the only copy)" if is_only_copy else ""
+        messages.say(f"  {printable(line)}{warning}")
+    if len(runs) > _LISTED_RUNS:
+        messages.say(f"  ... and {len(runs) - _LISTED_RUNS:,} more")
+    if only_copies := sum(is_only_copy for _, is_only_copy in runs):
+        messages.say(f"The database holds the only copy of points of {counted(only_copies, 'run')}.")
 
 
 @click.command()
@@ -32,13 +44,9 @@ def rename(what: str, old: str, new: str, experiment: str | None, db: str) -> No
     messages.say(f"Renamed the {what} {old!r} to {new!r}.")
 
 
-def _ask(runs: "list[RunRow]") -> None:
+def _ask(runs: "list[RunRow]", only_copies: "set[RunRow]") -> None:
     """Raises unless the user agrees to remove them."""
-    for run in runs[:_LISTED_RUNS]:
-        warning = "  (logs gone: this is the only copy)" if run.missing else ""
-        messages.say(f"  {run.experiment}  {run.name}{warning}")
-    if len(runs) > _LISTED_RUNS:
-        messages.say(f"  ... and {len(runs) - _LISTED_RUNS:,} more")
+    list_runs([(f"{run.experiment}  {run.name}", run in only_copies) for run in runs])
     if not messages.agrees(f"Remove {counted(len(runs), 'run')} from the database?"):
         raise click.ClickException("Nothing was removed. --yes removes without asking.")
 
@@ -74,10 +82,11 @@ def remove(
 
 @click.command()
 @click.argument("inputs", metavar="DATABASE...", nargs=-1, required=True)
+@click.option("--same-experiments", is_flag=True, help="Take experiments of one name and path for parts of one.")
 @options.db
-def merge(inputs: tuple[str, ...], db: str) -> None:
+def merge(inputs: tuple[str, ...], same_experiments: bool, db: str) -> None:
     """Add shards or other databases to one file."""
     from dbimport.manage import merging
 
-    runs = merging.merge(inputs, db)
+    runs = merging.merge(inputs, db, same_experiments=same_experiments)
     messages.say(f"Merged {counted(runs, 'run')} into {db}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dbimport.cli import options
-from dbimport.common.names import printable
+from dbimport.cli.managing import list_runs
 from dbimport.events.model import PRUNABLE
 from dbimport.terminal import messages, output
 from dbimport.terminal.amounts import counted, size
@@ -16,17 +16,18 @@ if TYPE_CHECKING:
     from dbimport.manage.pruning import Report
     from dbimport.runs.selection import Globs
 
-_LISTED_RUNS = 20
-
 
 @click.command()
 @click.option("--kind", multiple=True, metavar="KINDS", help=f"What to prune. Required. Of: {', '.join(PRUNABLE)}.")
 @click.option("--keep-last", type=int, metavar="N", help="Keep the last N points of each tag of each run.")
 @click.option("--keep-every", type=int, metavar="N", help="Keep one in N points of each tag, and the last.")
 @click.option("--older-than", metavar="AGE", help="Keep all that is not older than this, as in 12h, 30d or 8w.")
+@click.option("--drop-orphans", is_flag=True, help="Keep no hidden orphan, unless --older-than does.")
 @options.naming_runs
 @options.globs("tag")
-@click.option("--missing/--no-missing", default=True, help="Include runs whose logs are gone. [default: include]")
+@click.option(
+    "--missing/--no-missing", default=True, help="Include points that the logs no longer hold. [default: include]"
+)
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @options.as_json
@@ -37,6 +38,7 @@ def prune(
     keep_last: int | None,
     keep_every: int | None,
     older_than: str | None,
+    drop_orphans: bool,
     experiment: "Globs",
     run: "Globs",
     where: str | None,
@@ -53,7 +55,7 @@ def prune(
     from dbimport.runs import selection
 
     chosen = selection.select(tag, {"experiment": experiment, "run": run, "where": where, "missing": missing})
-    retention = Retention.parse(keep_last, keep_every, older_than, time.time())
+    retention = Retention.parse(keep_last, keep_every, older_than, time.time(), drop_orphans)
     report = pruning.prune(db, chosen, kind, retention, dry_run, confirm=None if yes else _ask)
     if as_json:
         output.print_json(report)
@@ -74,14 +76,12 @@ def _amount(report: "Report") -> str:
 
 
 def _list_runs(report: "Report") -> None:
-    """Those whose logs are gone come first, since nothing can bring their points back."""
-    runs = sorted(report["runs"], key=lambda run: not run["missing"])
-    for run in runs[:_LISTED_RUNS]:
-        warning = "  (logs gone: this is the only copy)" if run["missing"] else ""
-        names = printable(f"{run['experiment']}  {run['run']}")
-        messages.say(f"  {names}  {counted(run['points'], 'point')}{warning}")
-    if len(runs) > _LISTED_RUNS:
-        messages.say(f"  ... and {len(runs) - _LISTED_RUNS:,} more")
+    list_runs(
+        [
+            (f"{run['experiment']}  {run['run']}  {counted(run['points'], 'point')}", run["missing"])
+            for run in report["runs"]
+        ]
+    )
 
 
 def _ask(report: "Report") -> None:

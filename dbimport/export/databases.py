@@ -6,7 +6,7 @@ import sqlite3
 from dbimport.common.paths import Path
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.export import outputs
-from dbimport.runs import lending
+from dbimport.runs import lending, pruned
 from dbimport.runs.selection import Selection, chosen_runs, warn_of_missing
 from dbimport.settings.model import Layer, Rank, Settings, same
 from dbimport.store import catalog, setting_layers
@@ -29,6 +29,7 @@ def write(state: Snapshot, selection: Selection, kind: str | None, path: Path) -
     if not runs:
         raise NoMatchError("The selection has no runs.")
     warn_of_missing(runs)
+    pruned.warn_of_runs(state, runs)
     shards = [
         ChosenRuns(source, {run.run_id: run.name for run in runs if run.shard == shard})
         for shard, source in enumerate(state.connections)

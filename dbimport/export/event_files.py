@@ -21,7 +21,7 @@ from dbimport.events.model import Kind, Tag, skip_word
 from dbimport.export import hparams_plugin, outputs, run_folders
 from dbimport.export.hparams_plugin import EXPERIMENT_TAG, SESSION_START_TAG
 from dbimport.export.unshown import Cause, Unshown
-from dbimport.runs import settings
+from dbimport.runs import pruned, settings
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, some_of, warn_of_missing
 from dbimport.settings.model import RunSettings
@@ -58,6 +58,7 @@ def write(state: Snapshot, selection: Selection, kind: str | None, folder: Path)
     if not tags_by_run:
         raise NoMatchError(f"The selection has no {kind or 'runs'}.")
     warn_of_missing(tags_by_run)
+    pruned.warn(state, ((run, tag.name) for run, tags in tags_by_run.items() for tag in tags))
     folders = _folders(list(tags_by_run))
     settings_by_run = {}
     if has_settings:

@@ -41,7 +41,8 @@ class Reconciler:
                     self._runs[run.directory] = run
                 catalog.save_source_problems(connection, source_id, self._problems)
                 upkeep.describe_again(connection, (run.run_id for run in self._changed))
-                rules.apply(connection)
+                concerned = [*self._changed, *(self._runs[directory] for directory in new)]
+                rules.apply(connection, (run.run_id for run in concerned))
         return self._problems
 
     def _new_directories(self) -> list[str]:

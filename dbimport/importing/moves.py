@@ -19,9 +19,8 @@ from dbimport.common.names import claim_name
 from dbimport.importing.sightings import Owner, Place, Sighting, Site, Survey
 from dbimport.logdirs.location import ROOT
 from dbimport.store import catalog, files, transactions
-from dbimport.store.joins import relocating
+from dbimport.store.joins import relocating, rules
 from dbimport.store.joins.relocating import Destination
-from dbimport.store.joins import rules
 from dbimport.store.records import Source
 from dbimport.store.shards import Shard
 from dbimport.store.transactions import StaleError, Store
@@ -263,8 +262,10 @@ class Mover:
             destinations[run_ids[owner]] = Destination(sources[place.location, place.experiment], place.directory)
         relocating.relocate(connection, destinations)
 
+        takers = []
         for (owner, file), place, name in plan.hand_overs:
             taker = relocating.run_at(connection, sources[place.location, place.experiment], place.directory)
+            takers.append(taker)
             if owner in run_ids:
                 relocating.hand_over(connection, run_ids[owner], file, taker, name)
             else:
@@ -273,7 +274,7 @@ class Mover:
         for owner in plan.displaced:
             if not owner.files and owner in run_ids and (host := plan.host(owner.home)):
                 relocating.dissolve(connection, run_ids[owner], into=run_ids[host])
-        rules.apply(connection)
+        rules.apply(connection, [*destinations, *takers])
 
 
 def _log(plan: _Plan) -> None:

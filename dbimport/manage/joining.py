@@ -11,7 +11,6 @@ from dbimport.errors import DbImportError, NoMatchError, UsageError
 from dbimport.manage import resumptions
 from dbimport.runs.selection import Selection, chosen_runs
 from dbimport.store import catalog
-from dbimport.store.edit import annotating
 from dbimport.store.joins import editing, pieces, planning, rules
 from dbimport.store.joins.layout import Layout, Member
 from dbimport.store.joins.planning import Join, Rule
@@ -179,17 +178,8 @@ def _undo(state: Snapshot, selection: Selection) -> list[Outcome]:
 
 def _part(layout: Layout, run: Member) -> Outcome:
     connection = layout.connections[run.shard]
-    annotations = annotating.of_run(connection, run.run_id)
     shown_joined = pieces.count_shown_points(connection, [run.run_id])
     run_ids = [piece.run_id for piece in editing.undo(connection, run.run_id)]
-    if any(annotations):
-        logger.warning(
-            "The pieces of %r have their own annotations again. Its own are gone: labels %s, note %r, settings %s.",
-            run.name,
-            sorted(annotations.labels),
-            annotations.note,
-            annotations.settings,
-        )
     hidden = pieces.count_shown_points(connection, run_ids) - shown_joined
     return Outcome(layout.experiment, run.name, [editing.name_of(connection, run_id) for run_id in run_ids], hidden)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from dbimport.common.paths import Path
 from dbimport.errors import DbImportError, UsageError
 from dbimport.export import outputs
+from dbimport.manage.kinship import Kinship
 from dbimport.store import catalog, connection, journal, migrations, transactions
 from dbimport.store.config import DEFAULT_CONFIG, StoreConfig
 from dbimport.store.edit import merging
@@ -19,13 +20,14 @@ from dbimport.store.read import snapshot
 _LISTED_CLASHES = 5
 
 
-def merge(inputs: Path | Iterable[Path], db: Path) -> int:
+def merge(inputs: Path | Iterable[Path], db: Path, *, same_experiments: bool = False) -> int:
     """Adds databases and directories of shards to the file `db`, which may be new. Returns how many runs they had.
 
-    If any names clash, or it fails, it changes nothing.
+    If any names clash, or it fails, it changes nothing. `same_experiments` vouches that experiments of one name and
+    one path are parts of one.
     """
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    return Merger(db).merge(given)
+    return Merger(db, same_experiments=same_experiments).merge(given)
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Merger:
     db: Path
     config: StoreConfig = DEFAULT_CONFIG
     absorb: Callable[[sqlite3.Connection, str], None] = merging.absorb
+    same_experiments: bool = False
 
     def merge(self, inputs: list[Path]) -> int:
         if not inputs:
@@ -68,6 +71,7 @@ class Merger:
         """Raises if the inputs cannot be merged."""
         survey = _Survey()
         claims = Claims()
+        kinship = Kinship(self.config)
         clashes: list[str] = []
         if target_exists:
             with snapshot.take(self.db, self.config) as state:
@@ -75,10 +79,12 @@ class Merger:
                 if catalog.shard(target):
                     raise UsageError("Merge into one ordinary file, not into a shard.")
                 claims.add(target)
+                kinship.add(target)
         for each in inputs:
             with snapshot.take(each, self.config) as state:
                 for shard in state.connections:
                     clashes += claims.add(shard)
+                    kinship.add(shard)
                     survey.paths.append(connection.path_of(shard))
                 survey.runs += len(state.runs())
                 survey.show_orphans |= catalog.shows_orphans(state.connections[0])
@@ -89,6 +95,8 @@ class Merger:
             if len(clashes) > _LISTED_CLASHES:
                 listed += f"; and {len(clashes) - _LISTED_CLASHES} more"
             raise DbImportError(f"Nothing was merged, because names clash: {listed}. See: dbimport rename experiment")
+        if not self.same_experiments:
+            kinship.check()
         return survey
 
     def _build(self, draft: str, survey: _Survey, is_result: bool) -> None:

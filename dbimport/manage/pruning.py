@@ -1,5 +1,7 @@
 """Deletes some points of runs, for good. The logs are never changed."""
 
+import functools
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -7,9 +9,11 @@ from typing import Any, NamedTuple
 from dbimport.common.paths import Path
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.events.model import PRUNABLE
+from dbimport.manage.originals import Originals
 from dbimport.manage.retention import Retention
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs
+from dbimport.store.edit import imported
 from dbimport.store.pruning import planning
 from dbimport.store.pruning.planning import Cut, Tag
 from dbimport.store.read import snapshot
@@ -45,17 +49,22 @@ def prune(
     """`confirm` sees the report of a dry run first, with no lock held, and raises to keep the points."""
     checked_kinds = _checked(kinds)
     spares_gone_files = not selection.missing
+    originals = Originals()
+    # The logs are read in a rehearsal, so that the write lock is not held meanwhile.
     with snapshot.take(db) as state:
         targets = _choose(state, selection, checked_kinds)
-        if dry_run or confirm:
-            offer = _report(state, _plan(state, targets, retention, spares_gone_files), dry_run)
-            if dry_run or not offer["points"]:
-                return offer
+        offer = _report(state, _plan(state, targets, retention, originals, spares_gone_files), dry_run)
+    if dry_run or not offer["points"]:
+        return offer
     if confirm:
         confirm(offer)
+    if confirm and spares_gone_files:  # logs may have gone while the question stood
+        originals = Originals()
+        with snapshot.take(db) as state:
+            _plan(state, targets, retention, originals, spares_gone_files)
 
     with snapshot.editing(db) as state:
-        cuts = _plan(state, targets, retention, spares_gone_files)
+        cuts = _plan(state, targets, retention, originals, spares_gone_files)
         report = _report(state, cuts, dry_run)
         for connection, runs_by_id in state.by_shard(cuts):
             planning.carry_out(connection, [cut for run in runs_by_id.values() for cut in cuts[run]])
@@ -74,10 +83,10 @@ def _checked(kinds: str | Iterable[str]) -> set[str]:
 
 
 def _choose(state: Snapshot, selection: Selection, kinds: set[str]) -> set[_Target]:
-    """Hidden runs are included, as they are by `remove`."""
+    """Hidden runs are included, as they are by `remove`. So are those marked as missing, whose logs may be back."""
     of_kinds = [
         _target(run, tag)
-        for run in chosen_runs(state, selection._replace(hidden=True))
+        for run in chosen_runs(state, selection._replace(hidden=True, missing=True))
         for tag in planning.tags_of(state.connections[run.shard], run.run_id)
         if tag.kind_word in kinds
     ]
@@ -88,7 +97,7 @@ def _choose(state: Snapshot, selection: Selection, kinds: set[str]) -> set[_Targ
 
 
 def _plan(
-    state: Snapshot, targets: set[_Target], retention: Retention, spares_gone_files: bool
+    state: Snapshot, targets: set[_Target], retention: Retention, originals: Originals, spares_gone_files: bool
 ) -> dict[RunRow, list[Cut]]:
     run_ids = {target.run_id for target in targets}
     cuts = {}
@@ -97,9 +106,14 @@ def _plan(
             continue
         connection = state.connections[run.shard]
         tags = [tag for tag in planning.tags_of(connection, run.run_id) if _target(run, tag) in targets]
-        if its_cuts := planning.plan(connection, run.run_id, tags, retention.keeps, spares_gone_files):
+        is_in_logs = functools.cache(functools.partial(_is_in_logs, originals, connection))
+        if its_cuts := planning.plan(connection, run.run_id, tags, retention.keeps, is_in_logs, spares_gone_files):
             cuts[run] = its_cuts
     return cuts
+
+
+def _is_in_logs(originals: Originals, connection: sqlite3.Connection, file_id: int) -> bool:
+    return originals.hold(connection, imported.file(connection, file_id))
 
 
 def _report(state: Snapshot, cuts: dict[RunRow, list[Cut]], dry_run: bool) -> Report:

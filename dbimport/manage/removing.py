@@ -1,6 +1,7 @@
 """Removes runs, lets them back in, and gives their space back. The logs are never changed."""
 
 import contextlib
+import logging
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,15 +11,21 @@ from dbimport.errors import NoMatchError, UsageError
 from dbimport.events.fingerprints import HEAD_BYTES, TAIL_BYTES, head_of, tail_of
 from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Listing, Location
+from dbimport.manage.originals import Originals
 from dbimport.manage.sub_runs import mention_sub_runs
-from dbimport.runs.selection import Selection, among_runs, chosen_runs
+from dbimport.runs.selection import Selection, among_runs, chosen_runs, some_of
 from dbimport.store import files
-from dbimport.store.edit import editing
+from dbimport.store.edit import editing, vacuuming
 from dbimport.store.joins import editing as joins
 from dbimport.store.joins import pieces
 from dbimport.store.read import snapshot
 from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.records import FileState
+
+logger = logging.getLogger(__name__)
+
+Confirm = Callable[[list[RunRow], set[RunRow]], None]
+"""Sees the runs, and those of them that the logs do not hold in full. It raises to keep them."""
 
 
 class _RunKey(NamedTuple):
@@ -34,26 +41,29 @@ def _key(run: RunRow) -> _RunKey:
     return _RunKey(run.experiment, run.name, run.shard, run.run_id)
 
 
-def remove(
-    db: Path, selection: Selection, only_missing: bool, confirm: Callable[[list[RunRow]], None] | None = None
-) -> list[RunRow]:
-    """Returns the runs that it removed. `confirm` sees them first, with no lock held, and raises to keep them."""
+def remove(db: Path, selection: Selection, only_missing: bool, confirm: Confirm | None = None) -> list[RunRow]:
+    """Returns the runs that it removed. No lock is held while it asks, or reads the logs."""
     if not (selection.names_runs or only_missing):
         raise UsageError("Say what to remove: some runs, an experiment, or the missing runs.")
 
     def qualifies(run: RunRow) -> bool:
         return run.missing or not only_missing
 
+    originals = Originals()
     with snapshot.take(db) as state:
-        all_runs = state.runs()
         offered = [run for run in chosen_runs(state, selection._replace(hidden=True)) if qualifies(run)]
-    mention_sub_runs(all_runs, offered)
+        if only_missing:
+            offered = _still_missing(state, offered, originals)
+        mention_sub_runs(state.runs(), offered)
+        only_copies = {run for run in offered if not originals.hold_run(state, run)} if confirm else set()
     if not offered:
         return []
     if confirm:
-        confirm(offered)
+        confirm(offered, only_copies)
 
     with snapshot.take(db) as state:
+        if only_missing and confirm:  # the logs may have come back while the question stood
+            offered = _still_missing(state, offered, Originals())
         unread = _unread_files(state, _directories_of(state, offered))
     with snapshot.editing(db) as state:
         agreed = {_key(run) for run in offered}
@@ -65,6 +75,16 @@ def remove(
             editing.add_files(shard, {run_id: unread[_key(run)] for run_id, run in runs_by_id.items()})
             editing.remove_runs(shard, list(runs_by_id))
     return removed
+
+
+def _still_missing(state: Snapshot, marked: list[RunRow], originals: Originals) -> list[RunRow]:
+    """A run must have been missing at the last import too, so that a mount that is away for a moment costs nothing."""
+    back = {run for run in marked if originals.may_have_run(state, run)}
+    if back:
+        logger.warning(
+            "%d run(s) stay, since their logs are back or cannot be looked at: %s.", len(back), some_of(sorted(back))
+        )
+    return [run for run in marked if run not in back]
 
 
 def _directories_of(state: Snapshot, runs: list[RunRow]) -> list[RunRow]:
@@ -140,4 +160,4 @@ def readmit(db: Path, selection: Selection) -> list[RunRow]:
 def vacuum(db: Path) -> int:
     """Returns the bytes that it freed."""
     with snapshot.connections(db, writable=True) as opened:
-        return sum(editing.vacuum(shard) for shard in opened)
+        return sum(vacuuming.vacuum(shard) for shard in opened)

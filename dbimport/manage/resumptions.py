@@ -1,5 +1,6 @@
 """Finds the runs that look like one job, resumed. It would rather miss one than offer two seeds."""
 
+import bisect
 import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from dbimport.store.read.spans import Span
 _LEAST_INTERVALS_IN = 2
 _LEAST_SHARE_IN = 0.1
 _MOST_INTERVALS_AFTER = 3  # a checkpoint may be a little past the last point that reached the disk
+_MOST_COMPARED = 32  # siblings that one run is compared with
 _SEED_IN_NAME = re.compile(r"seed[=_-]?([0-9]+)", re.IGNORECASE)
 
 
@@ -24,17 +26,66 @@ class _Run(NamedTuple):
     settings: RunSettings
 
 
+class _Crowd:
+    """Siblings, among which it finds the few that a run is worth comparing with. Each index is built at first use."""
+
+    def __init__(self, runs: list[_Run]) -> None:
+        self._runs = runs
+        self._by_setting: dict[str, dict[str, _Crowd]] = {}  # by name, then by the repr of the value
+        self._by_tag: dict[str, tuple[list[_Run], list[_Run]]] = {}  # in order of last time, and of last step
+
+    def likeliest_before(self, later: _Run) -> list[_Run]:
+        """All of a few. Of many, those that share its rarest settings, and of those the nearest in time or steps."""
+        crowd = self
+        for name in sorted(later.settings, key=lambda name: len(self._sharing(later, name)._runs)):
+            if len(crowd._runs) > _MOST_COMPARED and len((narrower := crowd._sharing(later, name))._runs) > 1:
+                crowd = narrower
+        return crowd._runs if len(crowd._runs) <= _MOST_COMPARED else crowd._nearest(later)
+
+    def _sharing(self, run: _Run, name: str) -> "_Crowd":
+        """Those that have this run's value of a setting, which includes the run."""
+        if name not in self._by_setting:
+            by_value = defaultdict(list)
+            for each in self._runs:
+                if name in each.settings:
+                    by_value[repr(each.settings[name])].append(each)
+            self._by_setting[name] = {value: _Crowd(runs) for value, runs in by_value.items()}
+        return self._by_setting[name][repr(run.settings[name])]
+
+    def _nearest(self, later: _Run) -> list[_Run]:
+        """By the busiest of its tags that another run has."""
+        if not self._by_tag:
+            self._index_tags()
+        tag = max(later.spans, key=lambda tag: (len(self._by_tag[tag][0]) > 1, later.spans[tag].points))
+        by_time, by_step = self._by_tag[tag]
+        at_time = bisect.bisect_left(by_time, later.spans[tag].first_time, key=lambda run: run.spans[tag].last_time)
+        at_step = bisect.bisect_left(by_step, later.spans[tag].first_step, key=lambda run: run.spans[tag].last_step)
+        stopped_last = by_time[max(0, at_time - _MOST_COMPARED // 2) : at_time]
+        stopped_nearest = by_step[max(0, at_step - _MOST_COMPARED // 4) : at_step + _MOST_COMPARED // 4]
+        return list({run.row: run for run in stopped_last + stopped_nearest}.values())
+
+    def _index_tags(self) -> None:
+        having = defaultdict(list)
+        for run in self._runs:
+            for tag in run.spans:
+                having[tag].append(run)
+        for tag, runs in having.items():
+            by_time = sorted(runs, key=lambda run: run.spans[tag].last_time)
+            self._by_tag[tag] = by_time, sorted(runs, key=lambda run: run.spans[tag].last_step)
+
+
 def chains(state: Snapshot, runs: list[RunRow]) -> list[list[RunRow]]:
     """Each has two or more siblings, of which every one resumes the one before it."""
     known = settings.of_all_runs(state).by_run
-    siblings: dict[Place, list[_Run]] = defaultdict(list)
+    siblings: dict[tuple[Place, tuple[str, ...]], list[_Run]] = defaultdict(list)
     for row, its_spans in spans.of_scalars(state, runs).items():
-        siblings[row.parent_place].append(_Run(row, its_spans, known[row]))
+        siblings[row.parent_place, tuple(_SEED_IN_NAME.findall(row.name))].append(_Run(row, its_spans, known[row]))
 
     earlier_of = {}
     for group in siblings.values():
+        crowd = _Crowd(group)
         for later in filter(_starts_late, group):
-            candidates = [earlier for earlier in group if _resumes(later, earlier)]
+            candidates = [earlier for earlier in crowd.likeliest_before(later) if _resumes(later, earlier)]
             if candidates and (earlier := _clear_favourite(later, candidates)):
                 earlier_of[later.row] = earlier.row
     # Several that go on from one run are branches, such as seeds that start from one checkpoint.
@@ -80,8 +131,6 @@ def _resumes(later: _Run, earlier: _Run) -> bool:
 
 
 def _have_other_seeds(first: _Run, second: _Run) -> bool:
-    if _SEED_IN_NAME.findall(first.row.name) != _SEED_IN_NAME.findall(second.row.name):
-        return True
     return any("seed" in name.lower() for name in _differing_settings(first, second))
 
 

@@ -1,4 +1,9 @@
-"""Which points of a tag a prune keeps."""
+"""Which points of a tag a prune keeps.
+
+The shown points are one curve. Hidden orphans may show again, as when a join is undone, so those of each file are
+thinned as a curve of their own. Whatever keeps anything also keeps the lowest, the highest and the last scalar, so
+that `min`, `max` and `last` stay true.
+"""
 
 import datetime
 import re
@@ -22,10 +27,16 @@ class Retention(NamedTuple):
     last: int | None
     every: int | None
     since: float | None  # a wall time
+    drops_orphans: bool = False  # then only `since` keeps a hidden orphan
 
     @classmethod
     def parse(
-        cls, keep_last: int | None, keep_every: int | None, older_than: str | datetime.timedelta | None, now: float
+        cls,
+        keep_last: int | None,
+        keep_every: int | None,
+        older_than: str | datetime.timedelta | None,
+        now: float,
+        drop_orphans: bool = False,
     ) -> "Retention":
         if keep_last is None and keep_every is None and older_than is None:
             raise UsageError(
@@ -33,22 +44,48 @@ class Retention(NamedTuple):
             )
         _check_count("--keep-last", keep_last, lowest=0)
         _check_count("--keep-every", keep_every, lowest=1)
-        return cls(keep_last, keep_every, None if older_than is None else now - _seconds(older_than))
+        return cls(keep_last, keep_every, None if older_than is None else now - _seconds(older_than), drop_orphans)
 
     def keeps(self, history: History) -> Array:
         is_kept = np.zeros(len(history.places), bool)
-        shown = np.flatnonzero(history.is_shown)
-        if self.last:
-            is_kept[shown[-self.last :]] = True
-        if self.every:
-            # Pruned points still count towards a block, so pruning again thins no further.
-            _, first_of_each_block = np.unique(history.places[shown] // self.every, return_index=True)
-            is_kept[shown[first_of_each_block]] = True
-            is_kept[shown[-1:]] = True
+        curves = [np.flatnonzero(history.is_shown)]
+        if not self.drops_orphans:
+            curves += _groups(np.flatnonzero(~history.is_shown), history.file_ids)
+        for curve in curves:
+            is_kept[self._by_count(curve, history.places)] = True
+            if self.last or self.every or self.since is not None:
+                for of_piece in _groups(curve, history.run_ids):  # which has them again if the join is undone
+                    is_kept[_landmarks(of_piece, history.values)] = True
         if self.since is not None:
             is_known_to_be_old = (history.wall_times > 0) & (history.wall_times < self.since)
             is_kept |= ~is_known_to_be_old
         return is_kept
+
+    def _by_count(self, curve: Array, places: Array) -> Array:
+        """A curve is the positions of its points in a History, here and below."""
+        kept = [curve[-self.last :] if self.last else curve[:0]]
+        if self.every:
+            # Pruned points still count towards a block, so pruning again thins no further.
+            _, first_of_each_block = np.unique(places[curve] // self.every, return_index=True)
+            kept += [curve[first_of_each_block], curve[-1:]]
+        return np.concatenate(kept)
+
+
+def _groups(curve: Array, keys: Array) -> list[Array]:
+    """Its points that have one key, each group in their order."""
+    if not len(curve):
+        return []
+    by_key = curve[np.argsort(keys[curve], kind="stable")]
+    return np.split(by_key, np.flatnonzero(np.diff(keys[by_key])) + 1)
+
+
+def _landmarks(curve: Array, values: Array) -> list[int]:
+    """Of a curve that has numbers: the first lowest and highest, both with infinities and without, and the last."""
+    found = []
+    for numbers in (curve[~np.isnan(values[curve])], curve[np.isfinite(values[curve])]):
+        if len(numbers):
+            found += [numbers[values[numbers].argmin()], numbers[values[numbers].argmax()], curve[-1]]
+    return found
 
 
 def _check_count(flag: str, count: int | None, lowest: int) -> None:

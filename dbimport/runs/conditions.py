@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dbimport.errors import NoMatchError, UsageError
-from dbimport.runs import comparing, settings
+from dbimport.runs import comparing, pruned, settings
 from dbimport.runs.comparing import Measured
 from dbimport.runs.expressions import AllOf, Call, Comparison, Constant, Expression, Name, Not, Operand, Test
 from dbimport.runs.matching import full_name, names_matching, no_match
@@ -119,6 +119,7 @@ class _Binder:
         by_run = {tag.run: tag for tag in tags.scalar_tags_named(self._state, self._runs, call.argument)}
         if not by_run and call.argument not in (known := tags.scalar_names(self._state, self._state.runs())):
             raise UnknownNameError(no_match("scalar tag", call.argument, known), call.position)
+        pruned.warn(self._state, ((run, call.argument) for run in by_run))
         if call.function == "count":
             return lambda run: points.count(by_run[run], self._orphans) if run in by_run else 0
         return lambda run: self._measure(by_run[run], call.function) if run in by_run else None

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict, get_args
 from dbimport.common import names
 from dbimport.errors import NoMatchError
 from dbimport.events.model import Kind
-from dbimport.runs import conditions, expressions, steps
+from dbimport.runs import conditions, expressions, pruned, steps
 from dbimport.runs.expressions import Expression
 from dbimport.runs.matching import matching, names_matching
 from dbimport.runs.steps import Steps
@@ -128,6 +128,7 @@ def tags_among(
     if tags is None:
         tags = _matching_tags(state, runs, patterns, kind, plugins)
     warn_of_missing(tag.run for tag in tags)
+    pruned.warn(state, ((tag.run, tag.name) for tag in tags))
     return tags
 
 

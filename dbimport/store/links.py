@@ -132,7 +132,8 @@ def _explain(link: StoredLink, failure: OSError | None) -> str:
         return (
             f"{link.place} was replaced by another file, so the earlier one's points are orphans, and its linked "
             "images or audio are lost. To delete all hidden orphans of those kinds: "
-            f"dbimport prune --kind images,audio --keep-every 1 --experiment {shlex.quote(link.experiment)}"
+            f"dbimport prune --kind images,audio --keep-every 1 --drop-orphans "
+            f"--experiment {shlex.quote(link.experiment)}"
         )
     if failure is None:
         return f"{link.place} has changed, and no longer holds what was linked at byte {link.offset}. {remedy}"

@@ -132,7 +132,7 @@ def test_the_upgrade_leaves_no_byte_of_a_secret(ws, version, caplog):
 
 def test_a_format_2_database_with_no_settings_is_read(ws):
     unpack(ws, 2)
-    ws.rows("DELETE FROM _settings"  )
+    ws.rows("DELETE FROM _settings")
     assert dbimport.open(ws.db).runs().seed.tolist() == [0, 1]
 
 

@@ -11,6 +11,7 @@ from dbimport.analysis.checks.model import Finding
 from dbimport.analysis.checks.non_finite import NonFinite
 from dbimport.analysis.checks.spikes import Spikes
 from dbimport.analysis.frames import Answer, Piece
+from dbimport.runs import pruned
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, hidden_runs, warn_of_missing
 from dbimport.store.read import bulk, freshness
@@ -36,6 +37,7 @@ def findings(
     tags = matching("scalar tag", {each.tag for each in scalars if each.run in chosen}, selection.tags)
     series = [each for each in scalars if each.tag in tags and each.run in chosen]
     others = [each for each in scalars if each.tag in tags and each.run not in chosen]
+    pruned.warn_of_runs(state, runs, tags if selection.tags else None)
 
     now = freshness.last_import(state) if now is None else now
     with np.errstate(all="ignore"):  # values may be as large as a float can be, and sigmas zero

@@ -13,7 +13,7 @@ from dbimport.board.runs_tab.page import Page, colour_of
 from dbimport.board.runs_tab.views import View
 from dbimport.common.names import natural_order
 from dbimport.errors import NoMatchError
-from dbimport.runs import conditions, expressions, settings
+from dbimport.runs import conditions, expressions, pruned, settings
 from dbimport.runs.selection import Selection, chosen_runs
 from dbimport.settings.model import JsonText, Value
 from dbimport.store.read import annotations, tags
@@ -74,6 +74,7 @@ def run_table_of(page: Page, view: View) -> RunTable:
     tag_names = {metric.tag for metric in metrics}
     its_tags = [tag for name in tag_names for tag in tags.scalar_tags_named(page.state, runs, name)]
     ranking.add_metrics(table, metrics, its_tags, PointFilter())
+    pruned.warn_of_runs(page.state, runs, tag_names)
     for metric in metrics:
         ranking.warn_of_doubtful_values(table.entries, metric)
     is_chosen = view.field("settings", list) is not None

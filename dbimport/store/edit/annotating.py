@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from dbimport.settings import layers
-from dbimport.settings.model import Layer, Rank, Settings
+from dbimport.settings.model import Layer, Rank, Settings, same
 from dbimport.store import setting_layers
 
 HIDDEN = "hidden"
@@ -73,3 +73,21 @@ def carry_over(connection: sqlite3.Connection, oldest_first: list[int], joined_i
     set_note(connection, [joined_id], "\n".join(notes))
     settings = {name: value for each in [*theirs, own] for name, value in each.settings.items()}
     change_settings(connection, [joined_id], settings, unset=())
+
+
+def hand_down(connection: sqlite3.Connection, joined_id: int, piece_ids: list[int], heir_ids: list[int]) -> None:
+    """Gives pieces that leave a joined run what was said of that run itself, and did not come from one of them."""
+    own = of_run(connection, joined_id)
+    theirs = {run_id: of_run(connection, run_id) for run_id in piece_ids}
+    their_labels = {label for each in theirs.values() for label in each.labels} - {HIDDEN}  # it is never carried alone
+    their_lines = {line for each in theirs.values() for line in each.note.split("\n") if line}
+    new_lines = "\n".join(line for line in own.note.split("\n") if line not in their_lines).strip("\n")
+    new_settings = {
+        name: value
+        for name, value in own.settings.items()
+        if not any(name in each.settings and same(value, each.settings[name]) for each in theirs.values())
+    }
+    add_labels(connection, heir_ids, own.labels - their_labels)
+    change_settings(connection, heir_ids, new_settings, unset=())
+    for run_id in heir_ids:
+        set_note(connection, [run_id], "\n".join(filter(None, [theirs[run_id].note, new_lines])))

@@ -61,11 +61,12 @@ class Claims:
     def _add_runs(self, database: sqlite3.Connection, path: str) -> list[str]:
         """Within an experiment, no two databases may have one directory or one name.
 
-        A removed run and a piece have no name, and a joined run has no directory of its own.
+        A piece has no name, and a joined run has no directory of its own. A removed run has neither.
         """
         runs = database.execute(
             "SELECT name, CASE WHEN run_id NOT IN (SELECT joined_id FROM _pieces) THEN directory END, run_name "
-            "FROM _sources JOIN _run_dirs USING (source_id) LEFT JOIN Runs USING (run_id)"
+            "FROM _sources JOIN _run_dirs USING (source_id) LEFT JOIN Runs USING (run_id) "
+            "WHERE run_name NOT NULL OR run_id IN (SELECT run_id FROM _pieces)"
         ).fetchall()
         clashes = []
         for experiment, directory, name in runs:

@@ -5,8 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dbimport.store import blobs, catalog, checkpoints, deletion, files, tables
-from dbimport.store.connection import path_of
+from dbimport.store import blobs, catalog, deletion, files, tables
 from dbimport.store.records import FileState
 from dbimport.store.rows import AMONG, among
 from dbimport.store.tables import Owner
@@ -57,6 +56,18 @@ def remove_runs(connection: sqlite3.Connection, run_ids: list[int]) -> None:
         blobs.delete_unused_blobs(connection)
 
 
+def is_removed(connection: sqlite3.Connection, run_id: int) -> bool:
+    sql = "SELECT 1 FROM Runs WHERE run_id = :run UNION ALL SELECT 1 FROM _pieces WHERE run_id = :run"
+    return connection.execute(sql, {"run": run_id}).fetchone() is None
+
+
+def hand_over_bars(connection: sqlite3.Connection, removed_id: int, heir_id: int) -> None:
+    """Forgets a removed run. Its barred files go to another run of the same directory."""
+    connection.execute("UPDATE _files SET run_id = ? WHERE run_id = ?", (heir_id, removed_id))
+    for table in tables.owned_by(Owner.RUN):
+        connection.execute(f"DELETE FROM {table.name} WHERE {table.of_owner}", (removed_id,))
+
+
 def barred_runs(connection: sqlite3.Connection) -> list[BarredRun]:
     found = connection.execute(
         "SELECT name, directory, run_id FROM _sources JOIN _run_dirs USING (source_id) "
@@ -73,17 +84,3 @@ def readmit_runs(connection: sqlite3.Connection, run_ids: list[int]) -> None:
         connection.execute(f"DELETE FROM {table.name} WHERE file_id IN ({barred_files})", parameters)
     connection.execute(f"DELETE FROM _files WHERE file_id IN ({barred_files})", parameters)
     connection.execute(f"DELETE FROM _paths WHERE run_id {AMONG}", parameters)
-
-
-def vacuum(connection: sqlite3.Connection) -> int:
-    """Returns by how many bytes the database has shrunk."""
-    before = _size(connection)
-    connection.execute("VACUUM")
-    freed = max(0, before - _size(connection))
-    checkpoints.after_vacuum(connection, path_of(connection))
-    return freed
-
-
-def _size(connection: sqlite3.Connection) -> int:
-    sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-    return int(connection.execute(sql).fetchone()[0])

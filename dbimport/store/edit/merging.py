@@ -10,10 +10,15 @@ from typing import NamedTuple
 
 from dbimport.store import catalog, rows, setting_layers, tables, transactions
 from dbimport.store.blobs import LINKED, store_blobs
+from dbimport.store.edit import editing, imported
 from dbimport.store.joins import rules
 from dbimport.store.tables import Owner, Table
 
 _COPIED_ROW_FOR_ROW = (Owner.RUN, Owner.FILE, Owner.SERIES, Owner.ITEM)
+_DIRECTORIES_KNOWN_TWICE = """
+    SELECT min(run_id), max(run_id)
+    FROM _run_dirs WHERE run_id NOT IN (SELECT joined_id FROM _pieces)
+    GROUP BY source_id, directory HAVING count(*) > 1"""
 
 
 class _PointShifts(NamedTuple):
@@ -29,7 +34,8 @@ def absorb(target: sqlite3.Connection, uri: str) -> None:
     try:
         with transactions.transaction(target):
             _copy(target)
-            rules.apply(target)
+            _reunite(target)
+            rules.apply(target, [run_id for (run_id,) in target.execute("SELECT run_id FROM main._run_dirs")])
     finally:
         target.execute("DETACH other")
 
@@ -57,6 +63,21 @@ def _copy(target: sqlite3.Connection) -> None:
 
     for table in tables.owned_by(Owner.SHARED):
         target.execute(f"DROP TABLE new_{table.id_column}")
+
+
+def _reunite(target: sqlite3.Connection) -> None:
+    """Leaves one run for each directory that both sides had, and that at least one of them had removed.
+
+    If both are one run, as a file in common shows, that run is back, with no bar. Otherwise the bars stay.
+    """
+    for one, other in target.execute(_DIRECTORIES_KNOWN_TWICE).fetchall():
+        kept, removed = (one, other) if editing.is_removed(target, other) else (other, one)
+        if not editing.is_removed(target, removed):  # one side had both, as it may a run whose place was taken
+            continue
+        is_one_run = imported.fingerprints(target, [kept]) & imported.fingerprints(target, [removed])
+        if is_one_run and not editing.is_removed(target, kept):
+            editing.readmit_runs(target, [removed])
+        editing.hand_over_bars(target, removed, kept)
 
 
 def _copy_table(target: sqlite3.Connection, table: Table, translations: dict[str, str]) -> None:

@@ -43,7 +43,7 @@ def join(connection: sqlite3.Connection, planned: Join, by_rule: bool) -> int:
 def undo(connection: sqlite3.Connection, joined_id: int) -> list[Piece]:
     """Returns the pieces, which are runs again."""
     its_pieces = pieces.of(connection, joined_id)
-    _detach(connection, its_pieces)
+    _detach(connection, joined_id, its_pieces)
     _delete_run(connection, joined_id)
     _publish(connection, its_pieces)
     return its_pieces
@@ -52,12 +52,14 @@ def undo(connection: sqlite3.Connection, joined_id: int) -> list[Piece]:
 def release(connection: sqlite3.Connection, joined_id: int, run_id: int) -> None:
     """Makes one piece a run again. It must not be the last."""
     released = [piece for piece in pieces.of(connection, joined_id) if piece.run_id == run_id]
-    _detach(connection, released)
+    _detach(connection, joined_id, released)
     _publish(connection, released)
     upkeep.rebuild(connection, joined_id)
 
 
-def _detach(connection: sqlite3.Connection, leaving: list[Piece]) -> None:
+def _detach(connection: sqlite3.Connection, joined_id: int, leaving: list[Piece]) -> None:
+    piece_ids = [piece.run_id for piece in pieces.of(connection, joined_id)]
+    annotating.hand_down(connection, joined_id, piece_ids, [piece.run_id for piece in leaving])
     tags.unfold(connection, dict.fromkeys(leaving))
     copies.save(connection, leaving, set())
     connection.execute(f"DELETE FROM _pieces WHERE run_id {AMONG}", (among(piece.run_id for piece in leaving),))

@@ -2,10 +2,12 @@
 
 import re
 import sqlite3
+from collections.abc import Collection
 from typing import NamedTuple
 
 from dbimport.settings.model import Settings
 from dbimport.store.read import hparams
+from dbimport.store.rows import AMONG, among
 
 
 class Member(NamedTuple):
@@ -30,23 +32,34 @@ class Home(NamedTuple):
 class Layout:
     """It is good until the next join."""
 
-    def __init__(self, connections: list[sqlite3.Connection], experiment: str) -> None:
+    def __init__(
+        self, connections: list[sqlite3.Connection], experiment: str, only: Collection[int] | None = None
+    ) -> None:
+        """With `only`, it has just the directories of one database that have these ids, and the runs that show them."""
         self.connections = connections
         self.experiment = experiment
         self.runs: list[Member] = []
         self.homes: dict[str, Home] = {}  # by directory: of runs and of pieces
         for shard, connection in enumerate(connections):
-            self._read(shard, connection)
+            self._read(shard, connection, only)
         self.runs.sort()
         self.joined = {run.directory: run for run in self.runs if run.is_joined}
         for directory, run in self.joined.items():
             self.homes.setdefault(directory, Home(run, "", run.run_id))
 
-    def _read(self, shard: int, connection: sqlite3.Connection) -> None:
+    def _read(self, shard: int, connection: sqlite3.Connection, only: Collection[int] | None) -> None:
+        if only is None:
+            sql = "SELECT run_id FROM _sources CROSS JOIN _run_dirs USING (source_id) WHERE name = ?"
+            only = [run_id for (run_id,) in connection.execute(sql, (self.experiment,))]
+        pieces = connection.execute(
+            "SELECT run_id, joined_id, prefix, directory FROM _pieces CROSS JOIN _run_dirs USING (run_id) "
+            f"WHERE run_id {AMONG}",
+            (among(only),),
+        ).fetchall()
         found = connection.execute(
             "SELECT run_id, run_name, directory, (SELECT max(by_rule) FROM _pieces WHERE joined_id = Runs.run_id) "
-            "FROM Experiments JOIN Runs USING (experiment_id) JOIN _run_dirs USING (run_id) WHERE experiment_name = ?",
-            (self.experiment,),
+            f"FROM Runs CROSS JOIN _run_dirs USING (run_id) WHERE run_id {AMONG}",
+            (among([*only, *(joined_id for _, joined_id, _, _ in pieces)]),),
         )
         by_id = {
             run_id: Member(name, directory, shard, run_id, by_rule is not None, bool(by_rule))
@@ -54,10 +67,8 @@ class Layout:
         }
         self.runs += by_id.values()
         self.homes.update({run.directory: Home(run, "", run.run_id) for run in by_id.values() if not run.is_joined})
-        sql = "SELECT run_id, joined_id, prefix, directory FROM _pieces JOIN _run_dirs USING (run_id)"
-        for run_id, joined_id, prefix, directory in connection.execute(sql):
-            if joined_id in by_id:
-                self.homes[directory] = Home(by_id[joined_id], prefix, run_id)
+        for run_id, joined_id, prefix, directory in pieces:
+            self.homes[directory] = Home(by_id[joined_id], prefix, run_id)
 
     def tag_names(self, shard: int, run_id: int) -> set[str]:
         """Of a run, or of a piece."""

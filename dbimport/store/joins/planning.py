@@ -80,9 +80,16 @@ def _applies(rule: Rule, move: _Move) -> bool:
 
 def _by_capture(regex: str, candidates: list[Member]) -> Iterator[_Move]:
     for run in candidates:
-        if match := re.fullmatch(regex, unnumbered(run.name, run.directory)):
-            captured = (text.strip("/") for text in match.groups(""))
-            yield _Move(run, "/".join(filter(None, captured)) or ".", "")
+        if name := captured_name(regex, run):
+            yield _Move(run, name, "")
+
+
+def captured_name(regex: str, run: Member) -> str | None:
+    """That of the run which a rule makes this one part of, if any."""
+    match = re.fullmatch(regex, unnumbered(run.name, run.directory))
+    if match is None:
+        return None
+    return "/".join(filter(None, (text.strip("/") for text in match.groups("")))) or "."
 
 
 def _into_parents(layout: Layout, candidates: list[Member]) -> Iterator[_Move]:

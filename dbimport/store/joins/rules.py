@@ -2,11 +2,13 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 
 from dbimport.store.joins import editing, planning
-from dbimport.store.joins.layout import Layout
+from dbimport.store.joins.neighbours import Neighbours
 from dbimport.store.joins.planning import Rule
 from dbimport.store.joins.sub_runs import SubRuns
+from dbimport.store.rows import AMONG, among
 
 _OF_EXPERIMENT = "source_id IN (SELECT source_id FROM _sources WHERE name = ?)"
 
@@ -33,24 +35,37 @@ def save(connection: sqlite3.Connection, experiment: str, rules: list[Rule]) -> 
     )
 
 
-def apply(connection: sqlite3.Connection) -> None:
-    """Joins what the rules say, in the caller's transaction."""
-    experiments = connection.execute("SELECT DISTINCT name FROM _join_rules JOIN _sources USING (source_id)").fetchall()
-    for (experiment,) in experiments:
-        _apply_to(connection, experiment)
+def apply(connection: sqlite3.Connection, run_ids: Iterable[int]) -> None:
+    """Joins what the rules say, in the caller's transaction.
+
+    `run_ids` are those of the directories that are new, have moved or have new tags. The cost goes by those alone.
+    """
+    found = connection.execute(
+        "SELECT name, json_group_array(directory) FROM _run_dirs CROSS JOIN _sources USING (source_id) "
+        f"WHERE run_id {AMONG} AND name IN (SELECT name FROM _join_rules CROSS JOIN _sources USING (source_id)) "
+        "GROUP BY name",
+        (among(run_ids),),
+    )
+    for experiment, directories in found.fetchall():
+        _apply_to(connection, experiment, set(json.loads(directories)))
 
 
-def _apply_to(connection: sqlite3.Connection, experiment: str) -> None:
+def _apply_to(connection: sqlite3.Connection, experiment: str, changed: set[str]) -> None:
     """A rule sees what the rules before it have just made, but never its own results."""
     known = load(connection, experiment)
+    neighbours = Neighbours(connection, experiment)
     if any(rule.regex is None for rule in known):
-        for home in SubRuns(Layout([connection], experiment)).wrongly_folded():
+        layout, concerned = neighbours.around(changed, regex=None)
+        for home in SubRuns(layout).wrongly_folded(concerned):
             editing.release(connection, home.run.run_id, home.run_id)
     just_made: set[int] = set()
     for rule in known:
-        layout = Layout([connection], experiment)
-        candidates = [run for run in layout.runs if not run.is_joined or run.run_id in just_made]
+        layout, concerned = neighbours.around(changed, rule.regex)
+        candidates = [
+            run for run in layout.runs if run.directory in concerned and (not run.is_joined or run.run_id in just_made)
+        ]
         for planned in planning.plan(layout, rule, candidates):
             joined_id = editing.join(connection, planned, by_rule=True)
             if not planned.into:
                 just_made.add(joined_id)
+                changed.add(planned.directory)

@@ -46,9 +46,10 @@ class SubRuns:
             return Parent(folder, _HPARAMS_PREFIX) if self._is_only_trial(run.directory) else None
         return self._parent_of_scalars(run)
 
-    def wrongly_folded(self) -> list[Home]:
-        """The pieces that looked like sub-runs until more was logged: a second trial, or a second tag."""
-        return [home for directory, home in self._layout.homes.items() if self._is_disproved(directory, home)]
+    def wrongly_folded(self, directories: set[str]) -> list[Home]:
+        """The pieces among them that looked like sub-runs until more was logged: a second trial, or a second tag."""
+        homes = self._layout.homes.items()
+        return [home for directory, home in homes if directory in directories and self._is_disproved(directory, home)]
 
     def _is_disproved(self, directory: str, home: Home) -> bool:
         name = posixpath.basename(directory)

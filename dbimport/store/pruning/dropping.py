@@ -25,6 +25,7 @@ class Points(NamedTuple):
     wall_times: Array
     orphaned: Array
     item_ids: Array  # empty for scalars
+    values: Array  # NaN for all but scalars
 
 
 def read(connection: sqlite3.Connection, series: SeriesKey) -> Points:
@@ -32,10 +33,11 @@ def read(connection: sqlite3.Connection, series: SeriesKey) -> Points:
         segments = _segments(connection, series)
         scalars = _scalars(connection, segments)
         orphaned = segments["orphaned"].repeat(segments["count"])
-        return Points(scalars["step"], scalars["wall_time"], orphaned != 0, np.empty(0, np.int64))
+        return Points(scalars["step"], scalars["wall_time"], orphaned != 0, np.empty(0, np.int64), scalars["value"])
     sql = "SELECT item_id, step, wall_time, orphaned FROM _items WHERE series_id = ? ORDER BY seq"
     items = np.array(connection.execute(sql, (series.series_id,)).fetchall(), _ITEM)
-    return Points(items["step"], items["wall_time"], items["orphaned"] != 0, items["item_id"])
+    no_values = np.full(len(items), np.nan)
+    return Points(items["step"], items["wall_time"], items["orphaned"] != 0, items["item_id"], no_values)
 
 
 def drop(connection: sqlite3.Connection, series: SeriesKey, is_doomed: Array) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbimport.settings import summaries
-from dbimport.store import blobs, rows
+from dbimport.store import blobs
 from dbimport.store.joins import copies, pieces, tags
 from dbimport.store.pruning import dropping, marks
 from dbimport.store.pruning.marks import Array, SeriesKey
@@ -18,10 +18,6 @@ _SERIES_OF_TAG = """
     SELECT series_id, f.run_id, file_id, coalesce(prefix, '')
     FROM _series CROSS JOIN _files f USING (file_id) LEFT JOIN _pieces p ON p.run_id = f.run_id
     WHERE tag_id = ? ORDER BY f.first_wall_time, f.name, file_id"""
-_FILES_THAT_ARE_GONE = f"""
-    SELECT file_id FROM _files f LEFT JOIN Runs r USING (run_id) LEFT JOIN _pieces p USING (run_id)
-    WHERE run_id {rows.AMONG} AND (
-      replaced OR coalesce(p.missing, r.missing) OR f.name NOT IN (SELECT name FROM _paths WHERE run_id = f.run_id))"""
 _SERIES_OF_COPY = """
     SELECT series_id, t.run_id
     FROM _files f CROSS JOIN Tags t ON t.run_id = f.run_id CROSS JOIN _series s USING (tag_id)
@@ -48,6 +44,9 @@ class History(NamedTuple):
     places: Array  # among all that were logged, pruned ones included
     wall_times: Array
     is_shown: Array
+    values: Array  # NaN for all but scalars
+    file_ids: Array
+    run_ids: Array  # of the directories, which differ between the pieces of a joined run
 
 
 class Cut(NamedTuple):
@@ -89,13 +88,15 @@ def plan(
     run_id: int,
     chosen: Collection[Tag],
     keeps: Callable[[History], Array],
+    is_in_logs: Callable[[int], bool],
     spares_gone_files: bool,
 ) -> list[Cut]:
-    """`keeps` says which points of a tag stay. A file's copies in other pieces lose what the file does."""
+    """`keeps` says which points of a tag stay, and `is_in_logs` whether the logs hold the file that has an id.
+
+    A file's copies in other pieces lose what the file does.
+    """
     (shows_orphans,) = connection.execute("SELECT show_orphans FROM _state").fetchone()
     its_pieces = pieces.of(connection, run_id)
-    directory_ids = rows.among([run_id, *(piece.run_id for piece in its_pieces)])
-    gone_files = {file_id for (file_id,) in connection.execute(_FILES_THAT_ARE_GONE, (directory_ids,))}
     copies_of = defaultdict(list)
     for copy_id, original_id in copies.originals_of(connection, its_pieces).items():
         copies_of[original_id].append(copy_id)
@@ -108,7 +109,7 @@ def plan(
         is_doomed = ~keeps(_history(files, bool(shows_orphans)))
         ends = np.cumsum([len(stored.points.steps) for stored in files])
         for stored, its_doomed in zip(files, np.split(is_doomed, ends[:-1]), strict=True):
-            is_file_gone = stored.series.file_id in gone_files
+            is_file_gone = bool(its_doomed.any()) and not is_in_logs(stored.series.file_id)
             if is_file_gone and spares_gone_files:
                 continue
             hidden_orphans = 0 if shows_orphans else int(stored.points.orphaned[its_doomed].sum())
@@ -149,10 +150,14 @@ def _history(files: list[_Stored], shows_orphans: bool) -> History:
     for stored in files:
         places.append(stored.logged.places + logged_before)
         logged_before += stored.logged.total
+    lengths = [len(stored.points.steps) for stored in files]
     return History(
         places=np.concatenate(places),
         wall_times=np.concatenate([stored.points.wall_times for stored in files]),
         is_shown=~np.concatenate([stored.points.orphaned for stored in files]) | shows_orphans,
+        values=np.concatenate([stored.points.values for stored in files]),
+        file_ids=np.repeat([stored.series.file_id for stored in files], lengths),
+        run_ids=np.repeat([stored.series.run_id for stored in files], lengths),
     )
 
 

@@ -42,6 +42,19 @@ def runs_with_curves(state: Snapshot, runs: Iterable[RunRow]) -> set[RunRow]:
     }
 
 
+def pruned_tags(state: Snapshot) -> set[tuple[RunRow, str]]:
+    """The run and the name of every tag that has lost points to a prune."""
+    sql = """
+        SELECT DISTINCT run_id, tag_name FROM _pruned_series CROSS JOIN _series USING (series_id)
+        CROSS JOIN Tags USING (tag_id) WHERE pruned > 0"""
+    return {
+        (runs_by_id[run_id], name)
+        for connection, runs_by_id in state.by_shard(state.runs())
+        for run_id, name in connection.execute(sql)
+        if run_id in runs_by_id
+    }
+
+
 def first_scalar_times(tag: TagRow) -> list[float]:
     """When each scalar tag of this tag's run began, in each of its files."""
     sql = """

@@ -169,7 +169,7 @@ class SqliteWriter:
             blobs.delete_unused_blobs(connection)
         has_new_tags = rows.next_id(connection, "Tags") != first_new_tag
         if returning or has_new_tags:  # some sub-runs are known only by their tags
-            rules.apply(connection)
+            rules.apply(connection, by_id)
 
     def _sift(self, connection: sqlite3.Connection, changes: _Changes) -> None:
         """Adds to `changes` what is new in the batches that were read again."""
