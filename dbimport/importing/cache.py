@@ -25,6 +25,8 @@ class SourceRuns:
     # The listing that a run was last found to agree with. A location hands out the same object until it changes.
     imported_listings: dict[Run, dict[str, Entry]] = field(default_factory=dict)
     imported_settings: SettingsListing | None = None  # with which the database is up to date
+    # By directory, the event files of the runs that keep old settings. When those change, a run may take the new.
+    held_back: dict[str, dict[str, Entry]] = field(default_factory=dict)
 
     def forget_gone(self, listing: Listing) -> None:
         """So memory and time go by the runs that are there, however many have come and gone."""

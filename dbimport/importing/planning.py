@@ -86,7 +86,9 @@ class Planner:
         runs = self.cache.runs(self.store, source)
         self._report(source, Reconciler(self.store, self.cache, source, listing).reconcile())
         runs.forget_gone(listing)
-        self.settings_readers[source.source_id] = SettingsReader(self.store, source, location, listing, runs)
+        self.settings_readers[source.source_id] = SettingsReader(
+            self.store, source, location, listing, runs, is_polling=self.pace is not None
+        )
         knows_files = self.mover.knows_files()
         work = []
         for directory, entries in listing.runs.items():

@@ -104,7 +104,7 @@ class Registrar:
 
 def _admits_more(new: Options, old: Options) -> bool:
     """Whether files that were read with the old options may hold more under the new."""
-    return bool(old.skip - new.skip) or (old.checksum and not new.checksum)
+    return bool(old.skip - new.skip) or (old.checksum and not new.checksum) or new.settings != old.settings
 
 
 def _is_in_place(stored: _StoredFile, location: Location) -> bool:

@@ -187,6 +187,10 @@ class Archive:
             found = contents.find(lambda path: path.startswith(prefix) and is_wanted(path.removeprefix(prefix)))
         return {path.removeprefix(prefix): entry for path, entry in found.items()}
 
+    def real_path(self, path: str) -> str:
+        """No link leads out of an archive."""
+        return posixpath.normpath(f"/{path}")
+
     def look_for_top(self) -> None:
         if self._prefix:
             self.find(lambda path: False)
@@ -237,6 +241,9 @@ class ArchiveOrDirectory:
         except IsADirectoryError:
             self._store = self._bucket
             return self._store.find(is_wanted, under)
+
+    def real_path(self, path: str) -> str:
+        return self._store.real_path(path)
 
     def look_for_top(self) -> None:
         self._store.look_for_top()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import posixpath
 import re
 import threading
 from collections.abc import Callable
@@ -58,6 +59,11 @@ class Bucket:
             return entries
 
         return self._call(find)
+
+    def real_path(self, path: str) -> str:
+        if urls.scheme(self._given) not in filesystems.SSH:
+            return posixpath.normpath(f"/{path}")
+        return self._call(lambda opened: str(opened.filesystem.ftp.normalize(opened.path(path))))
 
     def look_for_top(self) -> None:
         def look(opened: Opened) -> None:

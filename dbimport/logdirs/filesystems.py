@@ -18,7 +18,7 @@ Info = dict[str, Any]
 
 S3 = ("s3", "s3a")
 _WEB = ("http", "https")
-_SSH = ("sftp", "ssh")
+SSH = ("sftp", "ssh")
 _CACHES = ("blockcache", "cached", "filecache", "simplecache")
 _EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _VERSION_FIELDS = ("ETag", "etag", "generation", "blob_id", "xet_hash", "sha")
@@ -49,7 +49,7 @@ def check_installed(url: str) -> None:
     protocol = urls.scheme(url) or ""
     if protocol in _CACHES:
         raise UsageError(f"A {protocol}:// URL would hide what is new. Give the URL behind it.")
-    if any(urls.scheme(link) in _SSH for link in url.split("::")[1:]):
+    if any(urls.scheme(link) in SSH for link in url.split("::")[1:]):
         raise UsageError(f"Behind a {protocol}:// URL, an SFTP server's key would go unchecked. Give the sftp:// URL.")
     if protocol in _EXTRAS:
         extras.check(*_EXTRAS[protocol])
@@ -86,10 +86,10 @@ def open_url(given: str) -> Opened:
         given = url.public
     if protocol in S3 and url.password:
         options.update(key=url.user, secret=url.password)
-    if protocol in ("ftp", *_SSH) and url.password:  # fsspec would not decode them
+    if protocol in ("ftp", *SSH) and url.password:  # fsspec would not decode them
         options.update(username=url.user, password=url.password)
         given = url.public
-    if protocol in _SSH:
+    if protocol in SSH:
         from dbimport.logdirs.ssh import CheckedFileSystem
 
         filesystem = CheckedFileSystem(**CheckedFileSystem._get_kwargs_from_urls(given) | options)
@@ -180,16 +180,17 @@ def entry(info: Info, now: float) -> Entry:
         return Entry(0, "link", regular=False)
     size = int(info.get("size") or 0)
     version = next((info[field] for field in _VERSION_FIELDS if info.get(field)), None)
-    if version:
-        return Entry(size, f"{size}:{version}")
     changed = next((info[field] for field in _TIME_FIELDS if info.get(field)), None)
+    modified = changed.timestamp() if isinstance(changed, datetime.datetime) else 0.0
+    if version:
+        return Entry(size, f"{size}:{version}", modified=modified)
     if changed is None or _may_change_unseen(changed, now):
-        return Entry(size, "")
-    return Entry(size, f"{size}:{changed}")
+        return Entry(size, "", modified=modified)
+    return Entry(size, f"{size}:{changed}", modified=modified)
 
 
 def is_unfollowed_link(filesystem: Any, path: str, info: Info, top: str) -> bool:
-    """Whether it is a link to a directory that a walk from `top` may have missed. Not every FTP server tells where to."""
+    """Whether it is a link to a directory that a walk from `top` may have missed. Its target may be hidden."""
     if not _is_link_over_ftp(info):
         return False
     import ftplib  # it loads OpenSSL, which would slow every start

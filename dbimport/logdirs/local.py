@@ -113,7 +113,8 @@ class _Directory:
             settled = now - status.st_mtime > _SETTLE_SECONDS
             if not settled:
                 trusted_until = min(trusted_until, status.st_mtime + _SETTLE_SECONDS)
-            files[name] = Entry(status.st_size, _stamp(status, now), settled, stat.S_ISREG(status.st_mode))
+            is_regular = stat.S_ISREG(status.st_mode)
+            files[name] = Entry(status.st_size, _stamp(status, now), settled, is_regular, status.st_mtime)
         stamps_are_final = self.stamp and all(entry.stamp for entry in files.values())
         settings_files = {
             name: files.pop(name) for name in self.file_paths if name in files and not is_event_file(name)
@@ -208,6 +209,9 @@ class LocalLocation:
             return any(map(is_event_file, os.listdir(self._path(directory))))
         except (FileNotFoundError, NotADirectoryError):
             return False
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(self._path(path)).replace(os.sep, "/")
 
     def open(self, directory: str, name: str) -> _Reader:
         return _Reader(self._path(join(directory, name)))

@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     stamp: str  # differs whenever the bytes do; empty if that cannot be promised yet
     settled: bool = True  # old enough that a hole in it will not fill without the stamp changing
     regular: bool = True
+    modified: float = 0.0  # in seconds since 1970, or 0 if the store does not tell
 
 
 @dataclass(slots=True)
@@ -87,6 +88,9 @@ class Location(Protocol):
         """`listing` brought up to date, so that a moved run is not seen in both its places."""
 
     def has_run(self, directory: str) -> bool: ...
+
+    def real_path(self, path: str) -> str:
+        """With links resolved, as far as the store tells. It is only for comparing with another such path."""
 
     def open(self, directory: str, name: str) -> AbstractContextManager[Reader]: ...
 

@@ -36,6 +36,8 @@ class FileStore(Protocol):
     def find(self, is_wanted: Callable[[str], bool], under: str = "") -> dict[str, Entry]:
         """The wanted files, which can then be read, and any UNFOLLOWED_LINK. Those outside `under` may be left out."""
 
+    def real_path(self, path: str) -> str: ...
+
     def look_for_top(self) -> None:
         """Raises FileNotFoundError if the log directory itself is not there."""
 
@@ -109,6 +111,9 @@ class RemoteLocation:
             found = self._store.find(_is_events, under)
             return any(_is_events(path) and _place(path).directory == directory for path in found)
         return False
+
+    def real_path(self, path: str) -> str:
+        return self._store.real_path(names.to_os(path))
 
     def open(self, directory: str, name: str) -> contextlib.nullcontext[_Reader]:
         path = self._paths.get(_Place(directory, name))

@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from dbimport.common.names import claim_name
@@ -76,6 +76,19 @@ class FileRanker:
                 self._compared[key] = _with_displaced(neighbours, [_stem(layer.slot) for layer in neighbours])
             found += self._compared[key]
         return found
+
+
+def without_superseded(by_slot: Mapping[str, Layer], existing: Collection[str]) -> list[Layer]:
+    """A deleted file stays in force, but yields to one of its name in another format. `existing` are slots."""
+    successors = {places.without_format(slot): by_slot[slot] for slot in existing if slot in by_slot}
+    kept = []
+    for slot, layer in by_slot.items():
+        successor = None if slot in existing else successors.get(places.without_format(slot))
+        if successor is None:
+            kept.append(layer)
+        elif rest := {name: value for name, value in layer.settings.items() if name not in successor.settings}:
+            kept.append(layer._replace(settings=rest))
+    return kept
 
 
 def is_from_the_run_itself(layer: Layer) -> bool:

@@ -23,6 +23,7 @@ _USUAL_NAMES = (
 """In the order in which they win."""
 
 _USUAL_BASENAMES = frozenset(map(posixpath.basename, _USUAL_NAMES))
+_USUAL_NESTED_NAMES = frozenset(name for name in _USUAL_NAMES if "/" in name)
 _UP = "../"
 
 
@@ -56,6 +57,22 @@ def precedence(slot: str) -> Precedence:
         level += 1
     place = _USUAL_NAMES.index(name) if name in _USUAL_NAMES else len(_USUAL_NAMES)
     return Precedence(level, place, name)
+
+
+def home_of(path: str) -> str:
+    """For a file with a usual name."""
+    folder = posixpath.dirname(path)
+    return posixpath.dirname(folder) if "/".join(path.split("/")[-2:]) in _USUAL_NESTED_NAMES else folder
+
+
+def is_named(path: str, globs: tuple[str, ...]) -> bool:
+    parts = path.split("/")
+    return any(fnmatch.fnmatchcase("/".join(parts[-glob.count("/") - 1 :]), glob) for glob in globs)
+
+
+def without_format(slot: str) -> str:
+    """The same for `config.yaml` and `config.yml`, of which one may take the other's place."""
+    return posixpath.splitext(slot)[0]
 
 
 class Homes:

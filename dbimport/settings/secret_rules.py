@@ -1,7 +1,7 @@
 """What counts as a secret: a value whose name says so, or one that has the well-known shape of a key.
 
 A real setting that is taken for a secret makes different jobs look alike. So a name that may mean something else, such
-as `cache_key`, counts only with a value that looks random, and a random value alone, such as a commit's hash, never does.
+as `cache_key`, counts only with a value that looks random, and a random value alone, such as a hash, never does.
 Every pattern here takes linear time.
 """
 

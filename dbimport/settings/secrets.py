@@ -50,7 +50,7 @@ def masked_table(rows: list[Any], tag: str) -> list[Any]:
     """For a logged array of texts, in which a row may be a name and its value."""
     table = [masked_table(row, tag) if isinstance(row, list) else masked_text(row, tag) for row in rows]
     if len(table) == 2 and all(isinstance(cell, str) for cell in table):
-        name, value = table
+        name, value = map(str, table)
         suspicion = secret_rules.suspicion(name) if " " not in name else Suspicion.NONE
         is_named_clearly = suspicion >= (Suspicion.LIKELY if _TAG_OF_SETTINGS.search(tag) else Suspicion.SURE)
         if suspicion and secret_rules.is_secret(name, value, is_named_clearly):

@@ -50,10 +50,10 @@ def save_source(connection: sqlite3.Connection, source: Source) -> None:
 
 
 def forget_stamps(connection: sqlite3.Connection, source_id: int) -> None:
-    """Has every file of a source examined again."""
-    connection.execute(
-        "UPDATE _paths SET stamp = '' WHERE run_id IN (SELECT run_id FROM _run_dirs WHERE source_id = ?)", (source_id,)
-    )
+    """Has every event file of a source examined again, and every settings file that was refused."""
+    of_source = "run_id IN (SELECT run_id FROM _run_dirs WHERE source_id = ?)"
+    connection.execute(f"UPDATE _paths SET stamp = '' WHERE {of_source}", (source_id,))
+    connection.execute(f"UPDATE _settings_files SET stamp = '' WHERE problem NOT NULL AND {of_source}", (source_id,))
 
 
 def runs(connection: sqlite3.Connection, source: Source) -> dict[str, Run]:

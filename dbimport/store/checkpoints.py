@@ -11,7 +11,7 @@
 5. A daemon never closes its connection, which is what deletes a WAL. So after each cycle it empties one that is
    past that limit, or past _IDLE_WAL_BYTES once it has caught up: after_cycle().
 6. VACUUM writes the whole database through the WAL, so that is emptied afterwards: after_vacuum().
-7. What an upgrade or an edit has deleted stays in the WAL's older frames, and in the database until a checkpoint. So the
+7. What an upgrade or an edit has deleted stays in the WAL's older frames, and in the file until a checkpoint. So the
    WAL is emptied after an upgrade, and by a daemon once someone else has written: after_upgrade(), after_edits().
 
 Only the holder of the importer lock makes checkpoints, one at a time. Before 3.51.3, SQLite can lose a commit if a

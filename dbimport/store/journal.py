@@ -53,6 +53,6 @@ def path_of(connection: sqlite3.Connection) -> str:
 
 
 def sync_wal(connection: sqlite3.Connection) -> None:
-    """Waits until every commit in the WAL is on the disk. SQLite holds no lock on that file, so closing it drops none."""
+    """Waits until the WAL is on the disk. SQLite holds no lock on that file, so closing it drops none."""
     with open(f"{path_of(connection)}-wal", "r+b") as wal:
         os.fsync(wal.fileno())

@@ -58,7 +58,7 @@ def _this_host() -> str | None:
 
 
 def check_no_unseen_holder(database: str, mounts_file: str) -> None:
-    """Raises ImporterBusyError if an importer on another machine has left its note, and no lock can tell if it lives."""
+    """Raises ImporterBusyError if an importer on another machine has left its note, where no lock can tell more."""
     try:
         with open(_lock_path(database), "rb") as file:
             host = json.loads(file.read(_NOTE_BYTES))["host"]

@@ -3,6 +3,7 @@ import math
 import os
 import random
 import shutil
+import time
 
 import pytest
 
@@ -262,3 +263,60 @@ def test_status_shows_the_remembered_names(ws):
     ws.reload(settings="*.cfg")
     assert dbimport.open(ws.db).status()["sources"][0]["settings"] == ["*.cfg"]
     assert "--settings *.cfg" in ws.command("status").stdout
+
+
+def start_job(ws, run, name=logs.FILE):
+    """It writes a moment after any settings file that is there."""
+    path = ws.write(logs.version(time.time()), logs.scalar(0), run=run, name=name)
+    os.utime(path, (time.time() + 1, time.time() + 1))
+    return path
+
+
+def rates(ws):
+    return ws.rows("SELECT run, value FROM settings WHERE name = 'lr' ORDER BY run")
+
+
+@pytest.mark.parametrize("second_name", ["config.yaml", "config.yml"])
+def test_a_shared_file_that_is_overwritten_leaves_earlier_jobs_their_values(ws, second_name):
+    first = put(ws, "config.yaml", "lr: 0.1")
+    os.utime(start_job(ws, "finished"), (1e9, 1e9))
+    ws.write(logs.version(time.time() - 3600), run="going")
+    ws.reload()
+
+    first.unlink()
+    put(ws, second_name, "lr: 0.52")
+    start_job(ws, "next")
+    os.utime(ws.append(logs.scalar(1), run="going"), (2e9, 2e9))
+    ws.reload()
+    assert rates(ws) == [("finished", 0.1), ("going", 0.1), ("next", 0.52)]
+    start_job(ws, "finished", logs.OTHER)
+    ws.reload()
+    assert rates(ws) == [("finished", 0.52), ("going", 0.1), ("next", 0.52)]
+
+
+def test_an_emptied_file_keeps_its_values_and_a_renamed_one_yields(ws):
+    ws.write(logs.scalar(0))
+    first = put(ws, "run/config.yaml", "lr: 1")
+    ws.reload()
+    first.write_bytes(b"")
+    ws.reload()
+    assert settings(ws) == {"lr": [1, "run/config.yaml"]}
+    first.unlink()
+    put(ws, "run/config.yml", "lr: 2")
+    ws.reload()
+    assert settings(ws) == {"lr": [2, "run/config.yml"]}
+
+
+def test_a_link_that_leads_out_of_the_logs_is_read_only_if_it_is_named(ws):
+    outside = put(ws, "../private/config.yaml", "lr: 9")
+    for run in ("file", "folder", "inside", "../elsewhere"):
+        ws.write(logs.scalar(0), run=run)
+    (ws.logs / "file/config.yaml").symlink_to(outside)
+    (ws.logs / "folder/.hydra").symlink_to(outside.parent)
+    (ws.logs / "inside/config.yaml").symlink_to(put(ws, "base.txt", "lr: 1"))
+    (ws.logs / "linked").symlink_to(put(ws, "../elsewhere/config.yaml", "lr: 2").parent)
+    ws.reload()
+    assert rates(ws) == [("inside", 1), ("linked", 2)]
+    assert sorted(ws.column("SELECT file FROM problems")) == ["file/config.yaml", "folder/.hydra/config.yaml"]
+    ws.reload(settings="file/config.yaml")
+    assert rates(ws) == [("file", 9), ("inside", 1), ("linked", 2)]
