@@ -12,8 +12,8 @@ import pytest
 
 import dbimport
 from dbimport.events.decoder import Decoder
-from dbimport.events.framing import Check
 from dbimport.events.tags import TagBook
+from dbimport.loading.identity import Examiner
 from dbimport.loading.tailing import Follower
 from dbimport.loading.window import Window
 from dbimport.store.joins import rules
@@ -95,8 +95,10 @@ def test_a_start_does_not_have_the_rest_of_its_file_scanned():
         data = b"".join(growth.start(number) + growth.attempt(number) for number in range(starts))
         reader = types.SimpleNamespace(read=lambda offset, size: data[offset : offset + size])
         decoder = Decoder(TagBook(), use_kernel=False)  # the kernel's scan makes no calls to count
-        follower = Follower(None, Window(reader, len(data), 1 << 20), decoder, Check.ALL, 100_000)
-        return count_work(lambda: list(follower.batches(FileState(1, logs.FILE))))["calls"]
+        follower = Follower(
+            None, FileState(1, logs.FILE), Examiner(Window(reader, len(data), 1 << 20), True), decoder, 100_000
+        )
+        return count_work(lambda: list(follower.batches()))["calls"]
 
     assert calls(300) <= 12 * calls(30)
 

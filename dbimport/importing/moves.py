@@ -97,7 +97,7 @@ class _Plan:
         resident = self._survey.resident(place)
         if resident is None or not self._survey.has_left(resident):
             return []
-        likely = sorted(self._survey.places_with_names_of(resident) - {place})
+        likely = sorted(self._survey.places_named_for(resident) - {place})
         return [other for other in likely if any(each.owner is resident for each in self._strangers(other))]
 
     def _move_runs(self) -> None:

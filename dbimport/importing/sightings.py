@@ -116,6 +116,7 @@ class Survey:
         self._owners: dict[tuple[sqlite3.Connection, int], Owner] = {}
         self._residents: dict[Place, Owner | None] = {}
         self._views: dict[Place, View] = {}
+        self._places_by_owner: dict[str, dict[Owner, set[Place]]] = {}  # by a file's name
         self._first_bytes: dict[tuple[Place, str], bytes] = {}
 
     def read_ahead(self, places: set[Place]) -> None:
@@ -153,9 +154,14 @@ class Survey:
         view = self.view(owner.home)
         return view.is_complete and not view.shows(owner)
 
-    def places_with_names_of(self, owner: Owner) -> set[Place]:
-        """Where a run has probably gone. Event files are named for their time, host and process."""
-        return {place for file in owner.files for place in self._places_by_file_name.get(file.name, ())}
+    def places_named_for(self, owner: Owner) -> set[Place]:
+        """Those that have a file of the run under its stored name, and so where it has probably gone."""
+        for name in {file.name for file in owner.files} - self._places_by_owner.keys():
+            self._places_by_owner[name] = defaultdict(set)
+            for place in self._places_by_file_name.get(name, ()):
+                for sighting in self.view(place).sightings.get(name, ()):
+                    self._places_by_owner[name][sighting.owner].add(place)
+        return {place for file in owner.files for place in self._places_by_owner[file.name][owner]}
 
     def view(self, place: Place) -> View:
         if place not in self._views:
@@ -170,6 +176,11 @@ class Survey:
                 for name in entries:
                     places[name].append(Place.of(site.source, directory))
         return places
+
+    @functools.cached_property
+    def _stored_sources(self) -> dict[tuple[str, str], Source]:
+        stored = (source for connection in self._connections for source in catalog.sources(connection))
+        return {(source.location, source.name): source for source in stored}
 
     def _owner(self, connection: sqlite3.Connection, run_id: int) -> Owner:
         if (connection, run_id) not in self._owners:
@@ -186,8 +197,7 @@ class Survey:
     def _site(self, place: Place) -> Site | None:
         key = (place.location, place.experiment)
         if key not in self._sites:
-            stored = (source for connection in self._connections for source in catalog.sources(connection))
-            self._sites[key] = _list(next(source for source in stored if (source.location, source.name) == key))
+            self._sites[key] = _list(self._stored_sources[key])
         return self._sites[key]
 
     def _look_at(self, place: Place) -> View:

@@ -98,6 +98,8 @@ def pending(connection: sqlite3.Connection, steps: Sequence[Step]) -> Sequence[S
 
 def apply(connection: sqlite3.Connection, steps: Sequence[Step], label: str) -> None:
     """Brings a database to the latest format, and logs that under `label`."""
+    if not pending(connection, steps):
+        return
     with transaction(connection):
         taken = pending(connection, steps)  # none, if another writer came first
         take_pending(connection, steps)

@@ -69,8 +69,8 @@ def assert_no_page_leaks(ws):
         tags = board.json("plugin/text/tags")["a"]
         pages = [board.json("plugin/text/text", run="a", tag=tag) for tag in tags]
         pages += [board.hparams("experiment"), board.sessions(), board.ask("names")]
-        pages += [board.ask("table", settings=["*"]), board.ask("diff", runs=["a", "b"])]
-        assert "train.py" in repr(pages) and "hub_token" in repr(pages[-2])
+        pages += [board.ask("table", settings=[*FROM_EVENTS, *FROM_FILES]), board.ask("diff", runs=["a", "b"])]
+        assert "train.py" in repr(pages) and "***" in repr(pages[-2])
         assert planted.MARK not in repr(pages) + board.daemon.log
 
 
@@ -143,7 +143,7 @@ def test_what_is_removed_is_gone_after_a_vacuum(ws, is_watched):
     ws.reload()
     with wal_kept(ws.db), contextlib.ExitStack() as stack:
         if is_watched:
-            stack.enter_context(logs.Daemon(ws, "watch", "--interval", 0.1))
+            stack.enter_context(logs.Daemon(ws, "watch", "logs", "--interval", 0.1))
             ws.append(logs.text(planted.MARK, step=1), *planted.PADDING, run="private")
             logs.eventually(lambda: ws.count("texts") == 2)
         dbimport.open(ws.db).remove(run="private")

@@ -1,7 +1,9 @@
 """Random scripts of file actions and commands, against a model that knows streams of points and little of bytes."""
 
 import itertools
+import operator
 import random
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import pytest
@@ -108,12 +110,22 @@ class World:
         points = [row for row in self.expected() if row[1] == tag]
         if not points:
             return
+        streams = {time: stream for stream in self.streams for *_, time in stream.points}
+        drops_orphans = self.rng.random() < 0.5
+        curves = defaultdict(list)
+        for run, _, step, time, _, orphaned in points:
+            if not (orphaned and drops_orphans):
+                curves[streams[time] if orphaned else run].append((step, time))
         kept = set()
-        for run in {row[0] for row in points}:
-            shown = [time for its_run, _, _, time, _, orphaned in points if its_run == run and not orphaned]
-            kept.update(shown[::-1][:keep])
+        for curve in curves.values():
+            kept.update(time for _, time in curve[::-1][:keep])
+            for directory in "ab" if keep and tag != PICTURE else ():
+                if piece := [point for point in curve if streams[point[1]].run == directory]:
+                    by_value = operator.itemgetter(0)
+                    kept.update(time for _, time in (min(piece, key=by_value), max(piece, key=by_value), piece[-1]))
         doomed = {row[3] for row in points} - kept
-        report = dbimport.open(self.ws.db).prune(["scalars", "images"], tag=tag, keep_last=keep)
+        db = dbimport.open(self.ws.db)
+        report = db.prune(["scalars", "images"], tag=tag, keep_last=keep, drop_orphans=drops_orphans)
         assert report["points"] == len(doomed)
         self.pruned |= doomed
 

@@ -155,7 +155,7 @@ def test_an_unchanged_file_is_not_opened_and_a_shared_one_once(ws):
 
     path.write_text("lr: 2")
     ws.write(logs.scalar(0), run="c")
-    logs.eventually(lambda: importer.step(pace) and ws.column("SELECT value FROM settings") == [2, 2, 2])
+    logs.eventually(lambda: importer.step(pace) and ws.column("SELECT value FROM settings ORDER BY run") == [1, 1, 2])
     own.close()
 
 
@@ -318,5 +318,5 @@ def test_a_link_that_leads_out_of_the_logs_is_read_only_if_it_is_named(ws):
     ws.reload()
     assert rates(ws) == [("inside", 1), ("linked", 2)]
     assert sorted(ws.column("SELECT file FROM problems")) == ["file/config.yaml", "folder/.hydra/config.yaml"]
-    ws.reload(settings="file/config.yaml")
-    assert rates(ws) == [("file", 9), ("inside", 1), ("linked", 2)]
+    ws.reload(settings="config.yaml")
+    assert rates(ws) == [("file", 9), ("folder", 9), ("inside", 1), ("linked", 2)]

@@ -90,6 +90,11 @@ class _Hub(_WithRanges):
         if not url.path.startswith("/api/models/me/model/tree/main"):
             return self.reply(200, b'{"id": "me/model"}')
         top = self.translate_path(url.path.removeprefix("/api/models/me/model/tree/main"))
+        if not os.path.exists(top):
+            self.send_response(404)
+            self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("Content-Length", "0")
+            return self.end_headers()
         found = []
         for folder, directories, files in os.walk(top):
             found += [self._describe(os.path.join(folder, name)) for name in directories + files]

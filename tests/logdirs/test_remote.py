@@ -19,7 +19,7 @@ from tests import logs, seams
 from tests import s3 as s3_server
 from tests.board import servers
 
-LOOKING = ["get", "list"]  # whether the prefix is there at all, which each `reload` asks first
+LOOKING = ["head", "list"]  # whether the prefix is there at all, which each `reload` asks first
 
 
 @pytest.fixture

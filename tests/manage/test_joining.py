@@ -146,7 +146,7 @@ def test_the_newest_pieces_settings_win_and_follow_their_files(ws, db):
     assert db.runs(where="lr = 3").run.tolist() == ["big"]
 
 
-def test_annotations_are_carried_over_and_given_back(ws, db, caplog):
+def test_annotations_are_carried_over_and_given_back(ws, db):
     db.annotate(run="*_0", label=["hidden", "oom"], note="crashed", set={"gpu": "a", "owner": "me"})
     db.annotate(run="*_1", note="finished", set={"gpu": "b"})
     views = ["labels", "notes", "settings"]
@@ -157,7 +157,8 @@ def test_annotations_are_carried_over_and_given_back(ws, db, caplog):
     ]
     db.annotate(run="big", note="for the paper")
     db.join(undo=True)
-    assert logs.dump(ws.db, views) == before and "for the paper" in caplog.text
+    before["notes"] = [(*run, f"{note}\nfor the paper") for *run, note in before["notes"]]
+    assert logs.dump(ws.db, views) == before
 
 
 def test_a_joined_run_is_missing_once_every_piece_is_and_pieces_may_move(ws, db):

@@ -59,6 +59,8 @@ def test_a_point_stays_if_any_rule_keeps_it(ws, kind, rules, kept):
     for name, steps in ((logs.FILE, range(6)), (logs.OTHER, range(6, 10))):
         ws.write(*(point(each, step, now - (10 - step) * 86400) for step in steps for each in KINDS), name=name)
     ws.reload()
+    if kind == "scalars" and kept:
+        kept = sorted({0, *kept})  # the lowest
     assert prune(ws, kind, **rules)["points"] == 10 - len(kept)
     assert prune(ws, kind, **rules)["points"] == 0
     for each, view in KINDS.items():
@@ -71,10 +73,10 @@ def test_a_point_stays_if_any_rule_keeps_it(ws, kind, rules, kept):
 
 
 def test_points_of_unknown_age_are_not_old(ws):
-    ws.write(*(logs.scalar(step, wall_time=when) for step, when in enumerate([5.0, 0.0, math.nan, 6.0])))
+    ws.write(*(logs.histogram(step, wall_time=when) for step, when in enumerate([5.0, 0.0, math.nan, 6.0])))
     ws.reload()
-    prune(ws, "scalars", older_than="30 days")
-    assert ws.steps() == [1, 2]
+    prune(ws, "histograms", older_than="30 days")
+    assert ws.steps("histograms") == [1, 2]
 
 
 def test_thinned_scalars_take_less_room_and_are_summarised_rightly(ws):
@@ -149,8 +151,8 @@ def test_pruning_changes_no_verdict_of_the_restart_rule(ws):
     ws.write(logs.scalars(range(10)))
     ws.write(logs.scalars(range(4, 7), since=2000), name=logs.OTHER)
     ws.reload()
-    prune(ws, "scalars", keep_last=5)
-    assert ws.steps("all_scalars") == [2, 3, 4, 5, 6]
+    prune(ws, "scalars", keep_last=5, drop_orphans=True)
+    assert ws.steps("all_scalars") == [0, 2, 3, 4, 5, 6]
     with snapshot.take(ws.db) as state:
         (row,) = series.find(state.connections[0], "scalars", [state.runs()[0].run_id], None, described=True)
     assert row.max_step == 6
@@ -205,7 +207,7 @@ def test_points_whose_file_is_gone_are_pointed_out_and_can_be_spared(ws, loss):
     ws.reload()
     assert [run["missing"] for run in db.prune("scalars", keep_last=1, dry_run=True)["runs"]] == [True]
     prune(ws, "scalars", keep_last=1, missing=False)
-    assert ws.steps() == ([0, 1, 2, 3, 4, 5] if loss == "run" else [0, 1, 2, 5])
+    assert ws.steps() == ([0, 1, 2, 3, 4, 5] if loss == "run" else [0, 1, 2, 3, 5] if loss == "piece" else [0, 1, 2, 5])
 
 
 def test_it_says_how_many_of_the_points_are_hidden_orphans(ws):
@@ -213,8 +215,8 @@ def test_it_says_how_many_of_the_points_are_hidden_orphans(ws):
     ws.write(logs.scalars(range(4, 7), since=2000), run="b", name=logs.OTHER)
     ws.reload()
     dbimport.open(ws.db).join(run=["a", "b"], name="job")
-    asked = ws.command("prune", "--kind", "scalars", "--keep-last", 5, input="")
-    assert "Delete 8 points (including 6 hidden orphans) of 1 run" in asked.stderr
+    asked = ws.command("prune", "--kind", "scalars", "--keep-last", 5, "--drop-orphans", input="")
+    assert "Delete 7 points (including 6 hidden orphans) of 1 run" in asked.stderr
 
 
 def test_pruned_points_stay_out_of_merged_shards(ws):
@@ -250,7 +252,7 @@ def test_only_a_real_prune_migrates_format_1(ws):
     assert db.status(scan=False)["kinds"]
     assert ws.db.read_bytes() == before
     assert db.prune(list(KINDS), keep_last=1) == rehearsed | {"dry_run": False}
-    assert set(ws.column("SELECT count FROM scalar_summary")) == {1}
+    assert set(ws.column("SELECT count FROM scalar_summary")) == {1, 2}  # the last, and the lowest
 
 
 def test_the_command_asks_first(ws):

@@ -77,7 +77,7 @@ def test_only_a_value_that_loses_to_a_neighbour_is_kept_under_its_stem():
         "config.json": {"a": 2, "same": 1},
         "config.yaml": {"a": 1, "same": 1, "flag": True, "args.a": 0},
     }
-    ranked = layers.of_files(Layer(slot, Rank.FILE, slot, settings) for slot, settings in by_slot.items())
+    ranked = layers.FileRanker().rank(Layer(slot, Rank.FILE, slot, settings) for slot, settings in by_slot.items())
     found = layers.resolve(sorted(ranked, key=lambda layer: layer.rank))
     losers = {"config.a": 2, "args.a (2)": 3, "args.flag": 1}
     assert_same(found, by_slot["config.yaml"] | losers | {"far": 1})

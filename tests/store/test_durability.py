@@ -42,7 +42,7 @@ def test_only_large_commits_to_a_wal_put_off_their_sync_and_the_import_makes_up_
             return super().execute(sql, *parameters)
 
     ws.write(logs.scalars(range(3000)))
-    tuning = Tuning(batch_records=500, commits=CommitPolicy(points=500))
+    tuning = Tuning(batch_records=500, commits=CommitPolicy(row_bytes=10_000))
     with contextlib.closing(connection.connect(ws.db, factory=Recording)) as own:
         importer = Importer(lambda: own, ImportConfig(journal=journal, tuning=tuning))
         importer.add(Request.parse(ws.logs))
