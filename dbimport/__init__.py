@@ -15,13 +15,13 @@ from dbimport.errors import (
 )
 
 if TYPE_CHECKING:
-    from dbimport.analysis.points import Blob
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.database import Database, open
     from dbimport.importing.multiplexer import DbImportMultiplexer
     from dbimport.importing.reloading import reload
     from dbimport.importing.report import ImportProblem, ImportReport
     from dbimport.manage.merging import merge
+    from dbimport.tables.points import Blob
 
 __version__ = "2.0.0"
 
@@ -47,7 +47,7 @@ __all__ = [
 
 # Each of these loads its module on first use, so that a program pays only for the parts that it calls.
 _LAZY = {
-    "Blob": "analysis.points",
+    "Blob": "tables.points",
     "Database": "database",
     "DbImportMultiplexer": "importing.multiplexer",
     "ImportProblem": "importing.report",

@@ -1,42 +1,46 @@
-"""The library's way to read and manage a database."""
+"""Every question and every edit. The command line and the Runs tab are subclasses that show results their own way."""
 
-from __future__ import annotations
-
+import contextlib
 import datetime
+import io
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any, Literal
 
-from dbimport.analysis import charts, dataframes, questions, reductions, tag_table
-from dbimport.analysis.checks import engine
-from dbimport.analysis.curves import Repeats
-from dbimport.analysis.groups import Averaging
-from dbimport.analysis.lines import Viewport
-from dbimport.analysis.points import Blob
-from dbimport.analysis.questions import Question
-from dbimport.analysis.ranking import Ranking
-from dbimport.analysis.results import Layout
-from dbimport.analysis.tracing import Tracing
-from dbimport.common import extras, names
-from dbimport.common.paths import Path, absolute
-from dbimport.errors import UsageError
-from dbimport.export import exporting, outputs, plots, result_tables, text_plots
+from typing_extensions import Unpack
+
+from dbimport.charts import panels
+from dbimport.charts.lines import BandKind, Viewport
+from dbimport.checks import engine
+from dbimport.common import arguments, extras, names
+from dbimport.common.arguments import checked
+from dbimport.common.names import Path, absolute
+from dbimport.common.remarks import Remarks
+from dbimport.errors import NoMatchError, UsageError
+from dbimport.export import exporting, outputs, plots, printing, text_plots
 from dbimport.export.figure_axes import Scales
+from dbimport.export.printing import Format
 from dbimport.manage import annotating, joining, pruning, removing, renaming, status
 from dbimport.manage.retention import Retention
 from dbimport.runs.grouping import Grouping
-from dbimport.runs.selection import Globs, SelectionArguments, select
-from dbimport.store.read import snapshot
-from dbimport.store.read.user_sql import Parameters
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from dbimport.runs.selection import Globs, Selection, SelectionArguments, parse_steps
+from dbimport.series import reductions
+from dbimport.series.conditions import Condition
+from dbimport.series.curves import Repeats
+from dbimport.series.groups import Averaging
+from dbimport.series.tracing import Tracing
+from dbimport.store.read import snapshot, user_sql
+from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.read.tags import PointFilter
+from dbimport.tables import differences, frames, listings, points, ranking, results
+from dbimport.tables.frames import Answer, Result, Table
+from dbimport.tables.points import Blob, Shape
 
 Kind = Literal["scalars", "texts", "histograms", "hparams", "settings", "images", "audio", "graphs"]
 
 
-def open(db: Path) -> Database:
+def open(db: Path) -> "Database":
     """Opens a database, or a directory of shards. It never creates one."""
     return Database(db)
 
@@ -47,9 +51,14 @@ class Database:
     Reading methods select with `tag`, `experiment` and `run` (each a glob or several), `where` (a condition on
     settings and values), `steps` (first and last, both included), `orphans` and `hidden` (include those) and `missing`
     (False leaves out runs whose logs are gone). They return a pandas DataFrame, or an Arrow table with `arrow=True`.
-    With `chunk_rows` they return an iterator of those.
+    With `chunk_rows` they return an iterator of those, and with `format` the text that the command would print. An
+    answer's warnings are logged, and are in a DataFrame's `attrs["warnings"]`.
     """
 
+    _confirm_removal: removing.Confirm | None = None
+    _confirm_pruning: Callable[[pruning.Report], None] | None = None
+
+    @checked
     def __init__(self, db: Path) -> None:
         self.path = absolute(db)
         with snapshot.take(db):
@@ -58,7 +67,7 @@ class Database:
     def __repr__(self) -> str:
         return f"dbimport.open({self.path!r})"
 
-    def __enter__(self) -> Database:
+    def __enter__(self) -> "Database":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -67,6 +76,7 @@ class Database:
     def close(self) -> None:
         """There is nothing to release. An iterator of chunks keeps its own connection until it ends or is dropped."""
 
+    @checked
     def scalars(
         self,
         tag: Globs = None,
@@ -84,10 +94,11 @@ class Database:
 
         With "time" or a tag as `x`, there is a column `x` too. `bins` averages each run within that many intervals.
         """
-        averaging = Averaging(repeats=repeats, bins=bins)
-        question = questions.shaped_scalars(select(tag, selection), Tracing(x, smoothing), Grouping(), averaging, wide)
-        return self._frame(question, arrow, chunk_rows)
+        shape = Shape(Tracing(x, smoothing), None, Averaging(repeats=repeats, bins=bins), wide)
+        chosen = self._select(tag, selection)
+        return self._points("scalars", lambda state: points.scalars(state, chosen, shape), arrow, chunk_rows)
 
+    @checked
     def texts(
         self,
         tag: Globs = None,
@@ -96,28 +107,37 @@ class Database:
         chunk_rows: int | None = None,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
-        return self._frame(questions.texts(select(tag, selection)), arrow, chunk_rows)
+        chosen = self._select(tag, selection)
+        return self._points("texts", lambda state: points.texts(state, chosen), arrow, chunk_rows)
 
+    @checked
     def histograms(
         self,
         tag: Globs = None,
         *,
-        quantiles: Sequence[float] = (),
+        quantiles: Iterable[float] = (),
         arrow: bool = False,
         chunk_rows: int | None = None,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
         """Each `buckets` is an array with rows of left edge, right edge and count. Each quantile adds a column."""
-        return self._frame(questions.histograms(select(tag, selection), tuple(quantiles)), arrow, chunk_rows)
+        chosen = self._select(tag, selection)
+        shares = tuple(quantiles)
+        return self._points("histograms", lambda state: points.histograms(state, chosen, shares), arrow, chunk_rows)
 
+    @checked
     def hparams(self, tag: Globs = None, *, arrow: bool = False, **selection: Unpack[SelectionArguments]) -> Any:
         """A row a run and a column a hyperparameter. `tag` keeps the runs that have such a scalar."""
-        return self._frame(questions.hparams(select(tag, selection)), arrow)
+        chosen = self._select(tag, selection)
+        return self._points("hparams", lambda state: listings.hparams(state, chosen), arrow)
 
+    @checked
     def settings(self, tag: Globs = None, *, arrow: bool = False, **selection: Unpack[SelectionArguments]) -> Any:
         """A row for each run and setting, with its type and its origin. runs() gives them as columns."""
-        return self._frame(questions.settings(select(tag, selection)), arrow)
+        chosen = self._select(tag, selection)
+        return self._points("settings", lambda state: listings.with_origins(state, chosen), arrow)
 
+    @checked
     def runs(
         self,
         tag: Globs = None,
@@ -129,6 +149,7 @@ class Database:
         descending: bool | None = None,
         limit: int | None = None,
         columns: Globs = None,
+        format: Format | None = None,
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
@@ -136,14 +157,25 @@ class Database:
 
         The best come first, by the first of those columns or else by the column `sort`. `columns` narrows the settings.
         """
-        ranking = Ranking.parse(min, max, last, sort, descending, limit, columns)
-        return self._frame(questions.runs(select(tag, selection), ranking), arrow)
+        tags = {"min": names.globs(min), "max": names.globs(max), "last": names.globs(last)}
+        how = ranking.Ranking(tags, sort, descending, limit, names.globs(columns), format in printing.FOR_PEOPLE)
+        chosen = self._select(tag, selection)
+        return self._answer(lambda state: ranking.rank(state, chosen, how), arrow, format)
 
-    def tags(self, tag: Globs = None, *, arrow: bool = False, **selection: Unpack[SelectionArguments]) -> Any:
+    @checked
+    def tags(
+        self,
+        tag: Globs = None,
+        *,
+        format: Format | None = None,
+        arrow: bool = False,
+        **selection: Unpack[SelectionArguments],
+    ) -> Any:
         """A row for each tag and kind, with how many runs and points it has, and its lowest and highest step."""
-        chosen = select(tag, selection)
-        return self._frame(lambda state: tag_table.table(state, chosen), arrow)
+        chosen = self._select(tag, selection)
+        return self._answer(lambda state: listings.tags(state, chosen), arrow, format)
 
+    @checked
     def groups(
         self,
         tag: Globs = None,
@@ -168,18 +200,27 @@ class Database:
         that many intervals.
         """
         grouping = Grouping(names.globs(group_by), group_regex)
-        averaging = Averaging(confidence, grid, repeats, bins)
-        question = questions.grouped_scalars(select(tag, selection), grouping, averaging, Tracing(x, smoothing))
-        return self._frame(question, arrow, chunk_rows)
+        shape = Shape(Tracing(x, smoothing), grouping, Averaging(confidence, grid, repeats, bins))
+        chosen = self._select(tag, selection)
+        return self._points("scalars", lambda state: points.scalars(state, chosen, shape), arrow, chunk_rows)
 
-    def check(self, tag: Globs = None, *, arrow: bool = False, **selection: Unpack[SelectionArguments]) -> Any:
+    @checked
+    def check(
+        self,
+        tag: Globs = None,
+        *,
+        format: Format | None = None,
+        arrow: bool = False,
+        **selection: Unpack[SelectionArguments],
+    ) -> Any:
         """A row for each finding: non-finite, stalled, flat, spike or empty. Healthy runs give none."""
-        chosen = select(tag, selection)
-        return self._frame(lambda state: engine.as_answer(engine.findings(state, chosen)), arrow)
+        chosen = self._select(tag, selection)
+        return self._answer(lambda state: engine.findings(state, chosen), arrow, format)
 
+    @checked
     def table(
         self,
-        tag: str,
+        tag: Globs,
         *,
         rows: Globs = None,
         cols: Globs = None,
@@ -189,7 +230,7 @@ class Database:
         confidence: float = 0.95,
         best: Literal["min", "max"] | None = None,
         group_regex: str | None = None,
-        format: Literal["text", "markdown", "latex"] | None = None,
+        format: Format | None = None,
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
@@ -197,7 +238,7 @@ class Database:
 
         It returns a record for each cell, or with `format` the table as text.
         """
-        layout = Layout(
+        layout = results.Layout(
             rows=names.globs(rows),
             columns=names.globs(cols),
             regex=group_regex,
@@ -207,26 +248,27 @@ class Database:
             confidence=confidence,
             best=best,
         )
-        results = questions.table(self.path, select(tag, selection), layout)
-        if format is not None:
-            return result_tables.render(results, format)
-        results.log_warnings()
-        return dataframes.whole(results.as_answer(), arrow)
+        chosen = self._select(tag, selection)
+        return self._answer(lambda state: results.table(state, chosen, layout), arrow, format)
 
+    @checked
     def diff(
         self,
         *runs: str | Iterable[str],
         tag: Globs = None,
         x: str = "step",
         smoothing: float = 0.0,
+        format: Format | None = None,
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
         """The settings that differ between the runs, and their tags' values at the last x that all have reached."""
         patterns = tuple(pattern for given in runs for pattern in names.globs(given))
-        comparison = questions.diff(self.path, patterns, select(tag, selection), Tracing(x, smoothing))
-        return dataframes.whole(comparison.as_answer(), arrow)
+        chosen = self._select(tag, selection)
+        tracing = Tracing(x, smoothing)
+        return self._answer(lambda state: differences.compare(state, patterns, chosen, tracing), arrow, format)
 
+    @checked
     def blobs(
         self,
         tag: Globs = None,
@@ -235,14 +277,21 @@ class Database:
         **selection: Unpack[SelectionArguments],
     ) -> Iterator[Blob]:
         """Images, audio clips and graphs, one at a time."""
-        return _started(questions.blobs(self.path, select(tag, selection), kind))
+        chosen = self._select(tag, selection)
 
-    def sql(self, query: str, parameters: Parameters = (), *, arrow: bool = False) -> Any:
-        """The result of one read-only statement."""
-        convert = dataframes.converter(arrow)
-        with questions.ask_in_sql(self.path, query, parameters) as answer:
-            return convert(next(answer.frames(None)))
+        def read() -> Iterator[Blob]:
+            with self._reading() as state:
+                yield from points.blobs(state, chosen, kind)
 
+        return _started(read())
+
+    @checked
+    def sql(self, query: str, parameters: Any = (), *, format: Format | None = None, arrow: bool = False) -> Any:
+        """The result of one read-only statement. `parameters` are a sequence or a mapping."""
+        with user_sql.run(self.path, query, parameters) as found:
+            return self._present(Result(frames.of_rows(found.header, found.batches), Remarks()), arrow, format)
+
+    @checked
     def export(
         self,
         output: Path | IO[bytes],
@@ -266,14 +315,14 @@ class Database:
         The format "tfevents" writes a log directory, and "sqlite" a database of the runs. Without a `kind`, these have
         every kind, and a table has scalars. If it fails, `output` is as it was.
         """
-        shape = exporting.Shape(
-            tracing=Tracing(x, smoothing),
-            grouping=Grouping(names.globs(group_by), group_regex),
-            averaging=Averaging(confidence, grid, repeats, bins),
-            wide=wide,
-        )
-        exporting.export(self.path, output, select(tag, selection), kind, format, shape)
+        grouping = Grouping(names.globs(group_by), group_regex)
+        averaging = Averaging(confidence, grid, repeats, bins)
+        shape = Shape(Tracing(x, smoothing), grouping if grouping.is_given else None, averaging, wide)
+        chosen = self._select(tag, selection)
+        with self._reading() as state:
+            exporting.export(state, output, chosen, kind, format, shape)
 
+    @checked
     def plot(
         self,
         tag: Globs = None,
@@ -282,12 +331,12 @@ class Database:
         smoothing: float = 0.0,
         log: bool = False,
         log_x: bool = False,
-        xlim: tuple[float | None, float | None] = (None, None),
-        ylim: tuple[float | None, float | None] = (None, None),
+        xlim: Sequence[float | None] = (None, None),
+        ylim: Sequence[float | None] = (None, None),
         group_by: Globs = None,
         group_regex: str | None = None,
         panel_by: Globs = None,
-        band: Literal["ci", "std", "range"] = "ci",
+        band: BandKind = "ci",
         confidence: float = 0.95,
         grid: int | None = None,
         bins: int | None = None,
@@ -302,7 +351,7 @@ class Database:
         With `terminal`, it returns the picture as text.
         """
         scales = Scales(log, log_x, ylim, xlim)
-        design = charts.Design(
+        design = panels.Design(
             tracing=Tracing(x, smoothing),
             grouping=Grouping(names.globs(group_by), group_regex),
             averaging=Averaging(confidence, grid, bins=bins),
@@ -316,18 +365,21 @@ class Database:
             extras.check("matplotlib", "plot")
         if output is not None:
             outputs.format_of(output, plots.FORMATS)  # a wrong name should fail before the work
-        with snapshot.take(self.path) as state:
-            chart = charts.chart(state, select(tag, selection), design)
-        chart.mention_bins(design)
-        if terminal:
-            return text_plots.draw(chart, scales)
-        axes = plots.show(chart, scales, ax) if output is None else plots.save(chart, scales, ax, output)
+        with self._reading() as state:
+            chart = panels.chart(state, self._select(tag, selection), design)
+        with contextlib.ExitStack() as drawing:
+            drawing.callback(chart.remarks.log)
+            if terminal:
+                return text_plots.draw(chart, scales)
+            axes = plots.show(chart, scales, ax) if output is None else plots.save(chart, scales, ax, output)
         return axes[0] if len(axes) == 1 else axes
 
+    @checked
     def status(self, *, scan: bool = True) -> dict[str, Any]:
         """What `dbimport status --json` prints. `scan` lists the log directories, to count the bytes behind."""
         return status.status(self.path, scan)
 
+    @checked
     def annotate(
         self,
         *,
@@ -341,10 +393,11 @@ class Database:
         unset: Globs = None,
     ) -> list[tuple[str, str]]:
         """Changes the labels, the note and the user's own settings of runs. Returns the experiment and name of each."""
-        chosen = select(None, {"experiment": experiment, "run": run, "where": where})
+        chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         changes = annotating.Changes.parse(label, unlabel, note, set, unset)
         return [(each.experiment, each.name) for each in annotating.annotate(self.path, chosen, changes)]
 
+    @checked
     def join(
         self,
         *,
@@ -363,16 +416,19 @@ class Database:
         `suggest` only lists the likely resumptions, and `undo` restores the pieces. Returns what `dbimport join --json`
         prints: each joined run with its pieces, and how many points joining hides.
         """
-        chosen = select(None, {"experiment": experiment, "run": run, "where": where})
+        chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         request = joining.Request(name, regex, sub_runs, suggest, undo, dry_run)
         return [each._asdict() for each in joining.join(self.path, chosen, request)]
 
+    @checked
     def rename_run(self, old: str, new: str, *, experiment: str | None = None) -> None:
         renaming.rename_run(self.path, old, new, experiment)
 
+    @checked
     def rename_experiment(self, old: str, new: str) -> None:
         renaming.rename_experiment(self.path, old, new)
 
+    @checked
     def remove(
         self, *, experiment: Globs = None, run: Globs = None, only_missing: bool = False, where: str | None = None
     ) -> list[tuple[str, str]]:
@@ -380,13 +436,17 @@ class Database:
 
         Returns the experiment and name of each.
         """
-        chosen = select(None, {"experiment": experiment, "run": run, "where": where})
-        return [each[:2] for each in removing.remove(self.path, chosen, only_missing)]
+        chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
+        return [each[:2] for each in removing.remove(self.path, chosen, only_missing, self._confirm_removal)]
 
+    @checked
     def readmit(self, *, experiment: Globs = None, run: Globs = None) -> list[tuple[str, str]]:
         """Lets the next import take in the files of removed runs again."""
-        return [each[:2] for each in removing.readmit(self.path, select(None, {"experiment": experiment, "run": run}))]
+        return [
+            each[:2] for each in removing.readmit(self.path, self._select(None, {"experiment": experiment, "run": run}))
+        ]
 
+    @checked
     def prune(
         self,
         kind: str | Iterable[str],
@@ -406,27 +466,79 @@ class Database:
 
         Later imports do not bring them back. Returns what `dbimport prune --json` prints.
         """
-        chosen = select(tag, {"experiment": experiment, "run": run, "where": where, "missing": missing})
+        chosen = self._select(tag, {"experiment": experiment, "run": run, "where": where, "missing": missing})
         retention = Retention.parse(keep_last, keep_every, older_than, time.time(), drop_orphans)
-        return pruning.prune(self.path, chosen, kind, retention, dry_run)
+        return pruning.prune(self.path, chosen, kind, retention, dry_run, self._confirm_pruning)
 
-    def vacuum(self) -> None:
-        """Gives unused space back to the filesystem. It needs room for two copies beside the database meanwhile."""
-        removing.vacuum(self.path)
+    @checked
+    def vacuum(self) -> int:
+        """Returns the bytes that it freed. It needs room for two copies beside the database meanwhile."""
+        return removing.vacuum(self.path)
 
-    def _frame(self, question: Question, arrow: bool, chunk_rows: int | None = None) -> Any:
-        convert = dataframes.converter(arrow)
+    def _select(self, tag: Globs, given: SelectionArguments) -> Selection:
+        return select(tag, given)
+
+    def _reading(self) -> contextlib.AbstractContextManager[Snapshot]:
+        return snapshot.take(self.path)
+
+    def _answer(self, question: Callable[[Snapshot], Table], arrow: bool, format: str | None = None) -> Any:
+        with self._reading() as state:
+            return self._present(Result(question(state), state.remarks), arrow, format)
+
+    def _present(self, result: Result, arrow: bool, format: str | None) -> Any:
+        """It is called while the result can still be read."""
+        if format is not None:
+            spelled = io.BytesIO()
+            with io.TextIOWrapper(spelled, "utf-8", "backslashreplace", "\n", write_through=True) as file:
+                printing.write(result, format, file)
+                return spelled.getvalue().decode()
+        table = frames.converter(arrow)(next(result.table.as_answer().frames(None)))
+        if not arrow:
+            table.attrs["warnings"] = result.remarks.warnings
+        return table
+
+    def _points(
+        self, what: str, question: Callable[[Snapshot], Answer], arrow: bool, chunk_rows: int | None = None
+    ) -> Any:
+        """For an answer that is computed as it is read."""
+
+        def answer(state: Snapshot) -> Answer:
+            return question(state).warning_if_empty(state.remarks, what)
+
+        def chunks() -> Iterator[Any]:
+            with self._reading() as state:
+                for frame in answer(state).frames(chunk_rows):
+                    state.remarks.log()
+                    yield frames.converter(arrow)(frame)
+
         if chunk_rows is not None and chunk_rows < 1:
             raise UsageError("A chunk needs at least one row.")
+        return _started(chunks()) if chunk_rows else self._answer(answer, arrow)
 
-        def read() -> Iterator[Any]:
-            with questions.ask(self.path, question) as answer:
-                yield from map(convert, answer.frames(chunk_rows))
 
-        if chunk_rows:
-            return _started(read())
-        (whole,) = read()
-        return whole
+def select(tag: Globs, given: SelectionArguments) -> Selection:
+    known = SelectionArguments.__annotations__
+    if unknown := given.keys() - known:
+        raise TypeError(f"Unexpected argument {min(unknown)!r}. To select, use tag, {', '.join(known)}.")
+    arguments.check({name: value for name, value in given.items() if name != "steps"}, SelectionArguments)
+    where = given.get("where")
+    return Selection(
+        points=PointFilter(parse_steps(given.get("steps")), given.get("orphans", False)),
+        experiments=_globs("experiment", given.get("experiment")),
+        runs=_globs("run", given.get("run")),
+        tags=_globs("tag", tag),
+        missing=given.get("missing", True),
+        where=None if where is None else Condition.parse(where),
+        hidden=given.get("hidden", False),
+    )
+
+
+def _globs(what: str, given: Globs) -> tuple[str, ...]:
+    """A list that some computation left empty must not choose everything."""
+    patterns = names.globs(given)
+    if given is not None and not patterns:
+        raise NoMatchError(f"The list of {what}s is empty, so it matches nothing. None chooses all.")
+    return patterns
 
 
 def _started(items: Iterator[Any]) -> Iterator[Any]:

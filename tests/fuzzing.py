@@ -15,7 +15,8 @@ from dbimport.events import columns, framing
 from dbimport.events.decoder import Decoder
 from dbimport.events.tags import TagBook
 from dbimport.native import _kernel, extension
-from dbimport.store import feed, rows
+from dbimport.store import rows
+from dbimport.store.scalars.layout import read_points
 from tests import logs
 
 ODD_NUMBERS = [0.0, -0.0, 1.0, 0.1, 1e-14, 1e-300, 1e15, 1e15 - 0.5, 1e308, math.inf, -math.inf, math.nan]
@@ -205,7 +206,7 @@ def check_inserts_agree(rng):
     tuples = [tuple(rng.choices(cells, k=width)) for _ in range(rng.choice([0, 1, 5, 130]))]
     for fed in (True, False):
         with contextlib.closing(extension.open_with(in_memory) if fed else in_memory()) as db:
-            assert feed.is_on(db) == fed
+            assert rows.has_feed(db) == fed
             names = ", ".join(f"c{at}" for at in range(width))
             db.execute(f"CREATE TABLE tuples ({names})")
             db.execute("CREATE TABLE packed (a, b, c)")
@@ -214,7 +215,7 @@ def check_inserts_agree(rng):
             db.execute("CREATE TABLE _points (step INTEGER, wall_time REAL, value REAL, id INTEGER PRIMARY KEY)")
             db.execute("INSERT INTO _points SELECT *, NULL FROM packed")
             tables = [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("tuples", "packed")]
-            stored.append(repr([tables, rows.read_points(db, 2, 1500)]))
+            stored.append(repr([tables, read_points(db, 2, 1500)]))
     assert stored[0] == stored[1]
 
 

@@ -20,6 +20,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams import summary_v2
 
 import dbimport
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "logdirs"
@@ -131,7 +132,12 @@ def dump(db, views=VIEWS):
 
 
 def run_command(*arguments, **options):
-    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options)
+    """It starts Python afresh only for what bears on how a process starts."""
+    words = list(map(str, arguments))
+    if options.keys() <= {"cwd", "input"} and "--dask" not in words and "DBIMPORT_NO_KERNEL" not in os.environ:
+        result = forking.run(words, **options)
+    else:
+        result = subprocess.run([*COMMAND, *words], capture_output=True, text=True, timeout=240, **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
 

@@ -109,5 +109,5 @@ def test_no_page_asks_an_index_for_dbimport():
 
 def test_every_command_and_page_is_listed():
     reference, readme = (logs.ROOT / "docs" / "commands.md").read_text(), PAGES[0].read_text()
-    assert re.findall(r"\$ dbimport (\w+) --help", reference) == list(cli.commands)
+    assert re.findall(r"^  (\w+)  ", reference, re.MULTILINE) == list(cli.commands)
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -9,11 +9,11 @@ import json
 import math
 import re
 
-from dbimport.analysis import arrays
 from dbimport.board import lanes
 from dbimport.board.lookup import Series
 from dbimport.logdirs import urls
 from dbimport.logdirs.location import Location
+from dbimport.series import arrays
 from dbimport.store import links
 from dbimport.store.blobs import LINKED
 from dbimport.store.read import series

@@ -13,7 +13,7 @@ from tensorboard.compat.proto.summary_pb2 import DATA_CLASS_SCALAR
 from tensorboard.plugins.hparams.metadata import EXPERIMENT_TAG, SESSION_START_INFO_TAG
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-from dbimport.board import descriptions, hparams_columns, hparams_values, lookup
+from dbimport.board import descriptions, hparams_columns, lookup
 from dbimport.board.hparams_columns import Metric
 from dbimport.board.lookup import ByRunAndTag, Query, Series
 from dbimport.board.naming import Naming
@@ -41,7 +41,7 @@ def listing(state: Snapshot, naming: Naming, query: Query) -> ByRunAndTag[Any]:
 
     sessions = _sessions(state, runs, starts)
     logged_names = hparams_columns.names_in([*summaries.values(), *starts.values()])
-    columns = hparams_values.columns(sessions, logged_names)
+    columns = hparams_columns.columns(sessions, logged_names)
     for name in sessions:
         start = _session_start(starts.get(name), runs[name], {key: column[name] for key, column in columns.items()})
         contents.setdefault(name, {})[SESSION_START_INFO_TAG] = start
@@ -79,7 +79,7 @@ def _sessions(state: Snapshot, runs: dict[str, RunRow], logged: Collection[str])
     return {name: known.by_run[run] for name, run in runs.items() if name in logged or has_more_to_show(run)}
 
 
-def _session_start(logged: bytes | None, run: RunRow, values: dict[str, hparams_values.Cell]) -> bytes:
+def _session_start(logged: bytes | None, run: RunRow, values: dict[str, hparams_columns.Cell]) -> bytes:
     content = HParamsPluginData.FromString(logged or b"")
     start = content.session_start_info
     if logged is None:

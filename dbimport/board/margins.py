@@ -16,8 +16,8 @@ from dbimport.board import lookup, points
 from dbimport.board.lanes import WsgiApp
 from dbimport.board.lookup import Query, Series
 from dbimport.board.naming import Naming
-from dbimport.store.read import sampling
 from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.scalars import sampling
 
 _ROUTE = "/data/plugin/custom_scalars/scalars"
 

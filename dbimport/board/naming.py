@@ -1,16 +1,22 @@
 """What TensorBoard calls each run."""
 
+import logging
 import posixpath
 import urllib.parse
 from collections.abc import Iterable, Set
 
 from tensorboard import errors
 
+from dbimport.common import names
 from dbimport.common.names import claim_name
+from dbimport.errors import UsageError
 from dbimport.runs.matching import names_matching
-from dbimport.store.read.snapshot import Place, RunRow
+from dbimport.runs.selection import hidden_runs
+from dbimport.series.conditions import Condition
+from dbimport.store.read.snapshot import Place, RunRow, Snapshot
 
 DEFAULT_EXPERIMENT = "defaultExperimentId"  # the Time Series dashboard asks for this one, wherever it is served
+logger = logging.getLogger(__name__)
 
 
 class Naming:
@@ -112,3 +118,31 @@ def _selected(runs: list[RunRow], globs: tuple[str, ...]) -> list[RunRow]:
     known = {run.name for run in runs} | {_full_name(run) for run in runs}
     matched = names_matching(known, globs)
     return [run for run in runs if run.name in matched or _full_name(run) in matched]
+
+
+class Scope:
+    """Runs come and change while a server runs, so a condition that none meets yet is no error."""
+
+    def __init__(self, runs: str | Iterable[str] | None, where: str | None, hidden: bool) -> None:
+        self._globs = names.globs(runs)
+        self._where = None if where is None else Condition.parse(where)
+        self.hidden = hidden
+        self._has_warned = False
+
+    def naming(self, state: Snapshot, with_hidden: bool = False) -> Naming:
+        runs = state.runs()
+        left_out = set(runs).difference(self._meeting_the_condition(state, runs))
+        if not (self.hidden or with_hidden):
+            left_out |= hidden_runs(state, runs)
+        return Naming(runs, self._globs, left_out)
+
+    def _meeting_the_condition(self, state: Snapshot, runs: list[RunRow]) -> list[RunRow]:
+        if self._where is None or not runs:
+            return runs
+        try:
+            return self._where.filtered(state, runs, orphans=False)
+        except UsageError as error:
+            if not self._has_warned:
+                logger.warning("No run is shown for now. %s", error)
+            self._has_warned = True
+            return []

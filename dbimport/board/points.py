@@ -5,12 +5,13 @@ from typing import Any
 
 from tensorboard.data import provider
 
-from dbimport.analysis import arrays
 from dbimport.board import blob_keys, lookup
 from dbimport.board.lookup import ByRunAndTag, Series
-from dbimport.store.read import sampling, series
+from dbimport.series import arrays
+from dbimport.store.read import series
 from dbimport.store.read.series import ItemRow
 from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.scalars import sampling
 
 _REAL_NUMPY_KINDS = "biuf"  # booleans, signed and unsigned integers, and floats
 
@@ -33,7 +34,7 @@ def last_scalars(state: Snapshot, found: list[Series]) -> ByRunAndTag[Any]:
     last_by_shard = []
     for shard, connection in enumerate(state.connections):
         tag_ids = [each.row.tag_id for each in found if each.shard == shard and each.row.kind == "scalar"]
-        last_by_shard.append(series.last_scalars(connection, tag_ids))
+        last_by_shard.append(sampling.last_scalars(connection, tag_ids))
 
     def last(each: Series) -> Any:
         if each.row.kind != "scalar":

@@ -10,10 +10,9 @@ from tensorboard.data import provider
 
 from dbimport.board import blob_keys, descriptions, downloads, hparams, lanes, lookup, margins, points
 from dbimport.board.lookup import ByRunAndTag, Query, Series
-from dbimport.board.naming import Naming
-from dbimport.board.scope import Scope
+from dbimport.board.naming import Naming, Scope
 from dbimport.common import names
-from dbimport.common.paths import Path, absolute
+from dbimport.common.names import Path, absolute
 from dbimport.errors import BrokenLinkError
 from dbimport.logdirs.location import Location
 from dbimport.store.read import series, snapshot

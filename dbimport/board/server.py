@@ -11,7 +11,7 @@ import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dbimport.common.paths import absolute
+from dbimport.common.names import absolute
 from dbimport.errors import DbImportError, UsageError
 
 logger = logging.getLogger(__name__)
@@ -73,10 +73,10 @@ def _application(board: Any, db: str, shown: Shown, logdir: str | None, allow_ed
     from tensorboard.backend import application
 
     from dbimport.board import downloads, lanes, margins, pages, plugins
+    from dbimport.board.naming import Scope
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.board.runs_tab import plugin
     from dbimport.board.runs_tab.permissions import Permissions
-    from dbimport.board.scope import Scope
 
     provider = SqliteDataProvider(db, runs=shown.runs, where=shown.where, hidden=shown.hidden)
     loaders = plugins.loaders(board.plugin_loaders, logdir)

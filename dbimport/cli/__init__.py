@@ -11,21 +11,9 @@ from typing import Any, NoReturn
 import click
 
 import dbimport
-from dbimport import native
-from dbimport.cli import (
-    annotating,
-    checking,
-    comparing,
-    importing,
-    inspecting,
-    joining,
-    managing,
-    pruning,
-    reading,
-    watching,
-)
+from dbimport import native, terminal
+from dbimport.cli import editing, importing, inspecting, reading, watching
 from dbimport.errors import DbImportError, UsageError, explain
-from dbimport.terminal import messages
 
 FAILED = 1
 WRONG_USAGE = 2
@@ -36,41 +24,39 @@ _DECODER = f"kernel, {native.kernel.CRC} CRC-32C" if native.AVAILABLE else "prot
 gc.set_threshold(_GC_ALLOCATIONS)
 
 
+_BY_TASK = {
+    "Import": [importing.reload, watching.watch, watching.serve, inspecting.status],
+    "Ask": [reading.tags, reading.runs, reading.table, reading.diff, reading.check, reading.sql],
+    "Draw and export": [reading.plot, reading.export],
+    "Change runs": [editing.annotate, editing.join, editing.rename],
+    "Delete and merge": [editing.remove, editing.prune, editing.merge],
+}
+
+
 class _Commands(click.Group):
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, commands in _BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl([(str(each.name), each.get_short_help_str(formatter.width)) for each in commands])
+
     def invoke(self, context: click.Context) -> Any:
         with contextlib.suppress(BrokenPipeError):  # as from `| head`, which click would take for a failure
             return super().invoke(context)
         return 0
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    commands=[each for commands in _BY_TASK.values() for each in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(dbimport.__version__, message=f"dbimport %(version)s (decoder: {_DECODER})")
 def cli() -> None:
     """Import TensorBoard event files into one SQLite file, and query it."""
 
 
-cli.add_command(importing.reload)
-cli.add_command(watching.watch)
-cli.add_command(watching.serve)
-cli.add_command(inspecting.status)
-cli.add_command(reading.runs)
-cli.add_command(reading.tags)
-cli.add_command(checking.check)
-cli.add_command(comparing.diff)
-cli.add_command(comparing.table)
-cli.add_command(reading.sql)
-cli.add_command(reading.export)
-cli.add_command(reading.plot)
-cli.add_command(annotating.annotate)
-cli.add_command(joining.join)
-cli.add_command(managing.rename)
-cli.add_command(managing.remove)
-cli.add_command(pruning.prune)
-cli.add_command(managing.merge)
-
-
 def main() -> NoReturn:
-    messages.configure()
+    terminal.configure()
     try:
         code = cli.main(prog_name="dbimport", standalone_mode=False, windows_expand_args=False)
         with contextlib.suppress(BrokenPipeError):

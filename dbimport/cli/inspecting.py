@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
+from dbimport import terminal
 from dbimport.cli import options
 from dbimport.common.names import printable
-from dbimport.terminal import output, tables
-from dbimport.terminal.amounts import counted, size
+from dbimport.common.remarks import counted, size
 
 _LISTED_PROBLEMS = 50
 _LISTED_RUNS = 5
 
 
-@click.command()
+@options.command
 @options.db
 @click.option(
     "--scan/--no-scan", default=True, help="List the log directories to count the bytes behind. [default: scan]"
@@ -22,11 +22,10 @@ _LISTED_RUNS = 5
 @options.as_json
 def status(db: str, scan: bool, as_json: bool) -> None:
     """Show runs, points, sizes, bytes behind and problems."""
-    from dbimport.manage.status import status
-
-    report = status(db, scan)
+    database = options.database(db)
+    report = database.status(scan=scan)
     if as_json:
-        output.print_json(report)
+        terminal.print_json(report)
         return
     _print_summary(report)
     sources = [_describe_source(source) for source in report["sources"]]
@@ -37,7 +36,7 @@ def status(db: str, scan: bool, as_json: bool) -> None:
     for records in (report["experiments"], largest, sources, report["problems"][:_LISTED_PROBLEMS]):
         if records:
             print()
-            tables.print_records(records)
+            database.print_table(list(records[0]), (list(record.values()) for record in records))
     if len(report["problems"]) > _LISTED_PROBLEMS:
         print("... and more. --json and the `problems` view list them all.")
 

@@ -1,94 +1,100 @@
 """The commands that answer questions."""
 
-import dataclasses
 import signal
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dbimport.cli import options
-from dbimport.cli.printing import chosen_format, print_answer
-from dbimport.terminal import messages, tables
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from dbimport.runs.selection import Globs, SelectionArguments
-
+from dbimport.terminal import say
 
 _grouping = options.together(
-    click.option("--group-by", multiple=True, metavar="SETTING", help="Group runs that agree on this setting."),
+    click.option("--group-by", multiple=True, metavar="SETTING,...", help="Group runs that agree on these."),
     options.group_regex,
     options.confidence,
     click.option("--grid", type=int, metavar="N", help="Give groups N evenly spaced steps. [default: every step]"),
     click.option("--bins", type=int, metavar="N", help="Average each run within N intervals that all share."),
 )
 _tracing = options.together(options.x, options.smoothing)
+_asking = options.together(options.selecting, options.printing)
 
 
-@click.command()
-@click.option("--min", "lowest", multiple=True, metavar="TAG", help="Show this tag's lowest value, and sort by it.")
-@click.option("--max", "highest", multiple=True, metavar="TAG", help="Show its highest value, and sort by it.")
-@click.option("--last", multiple=True, metavar="TAG", help="Show its last value, and sort by it.")
+@options.command
+@click.option("--min", multiple=True, metavar="TAG,...", help="Show this tag's lowest value, and sort by it.")
+@click.option("--max", multiple=True, metavar="TAG,...", help="Show its highest value, and sort by it.")
+@click.option("--last", multiple=True, metavar="TAG,...", help="Show its last value, and sort by it.")
 @click.option("--sort", metavar="COLUMN", help="Sort by this column, tag or setting instead.")
 @click.option("--descending/--ascending", default=None, help="[default: descending for --max only]")
 @click.option("--limit", "-n", type=click.IntRange(min=0), metavar="N", help="Only the first N runs.")
 @click.option("--columns", multiple=True, metavar="GLOB,...", help="Show these settings. [default: those that vary]")
-@options.selecting
-@options.printing
-def runs(
-    db: str,
-    tag: "Globs",
-    lowest: "Globs",
-    highest: "Globs",
-    last: "Globs",
-    sort: str | None,
-    descending: bool | None,
-    limit: int | None,
-    columns: tuple[str, ...],
-    form: str | None,
-    as_json: bool,
-    **selection: "Unpack[SelectionArguments]",
-) -> None:
+@_asking
+@options.tags_as_arguments
+def runs(db: str, **given: Any) -> None:
     """List runs with their best values and settings."""
-    from dbimport.analysis import questions, ranking
-    from dbimport.runs.selection import select
-    from dbimport.terminal import run_table
-
-    form = chosen_format(form, as_json)
-    how = ranking.Ranking.parse(lowest, highest, last, sort, descending, limit, options.split_at_commas(columns))
-    how = dataclasses.replace(how, natural=form == "table")
-    table = questions.run_table(db, select(tag, selection), how)
-    print_answer(run_table.for_people(table, tables.terminal_width()) if form == "table" else table.as_answer(), form)
+    options.database(db).runs(**given)
 
 
-@click.command()
-@options.selecting
-@options.printing
-def tags(db: str, tag: "Globs", form: str | None, as_json: bool, **selection: "Unpack[SelectionArguments]") -> None:
+@options.command
+@_asking
+@options.tags_as_arguments
+def tags(db: str, **given: Any) -> None:
     """List tags with their kinds, runs, points and steps."""
-    from dbimport.analysis import questions, tag_table
-    from dbimport.runs.selection import select
-
-    chosen = select(tag, selection)
-    with questions.ask(db, lambda state: tag_table.table(state, chosen)) as answer:
-        print_answer(answer, chosen_format(form, as_json))
+    options.database(db).tags(**given)
 
 
-@click.command()
+@options.command
+@click.option("--rows", multiple=True, metavar="SETTING,...", help="A row for each value of these settings.")
+@click.option("--cols", multiple=True, metavar="SETTING,...", help="A column for each value of these.")
+@click.option(
+    "--value",
+    default="last",
+    metavar="V",
+    help="What each run counts as: last, min, max, mean, tail:10%, at:X or reach:LEVEL. [default: last]",
+)
+@options.x
+@click.option("--smoothing", type=float, metavar="WEIGHT", help="[default: 0.6 for reach, and otherwise 0]")
+@options.confidence
+@click.option("--best", type=click.Choice(["min", "max"]), help="Which end of the tag is better. [default: a guess]")
+@click.option("--group-regex", metavar="REGEX", help="Its named groups serve as settings, as in '(?P<algo>[^_]+)_'.")
+@_asking
+@options.tags_as_arguments
+def table(db: str, **given: Any) -> None:
+    """Tabulate a tag's mean and interval over seeds."""
+    if not given["tag"]:
+        raise click.UsageError("Name a tag. `dbimport tags` lists them.")
+    options.database(db).table(**given)
+
+
+@options.command
+@click.argument("runs", nargs=-1, metavar="RUN...")
+@_tracing
+@_asking
+def diff(runs: tuple[str, ...], db: str, **given: Any) -> None:
+    """Show the settings and values in which runs differ."""
+    options.database(db).diff(*runs, **given)
+
+
+@options.command
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is a finding.")
+@_asking
+@options.tags_as_arguments
+def check(db: str, strict: bool, **given: Any) -> int:
+    """Find runs that went NaN, stalled, went flat, spiked or never logged."""
+    findings = options.database(db).check(**given)
+    return 1 if strict and findings.found else 0
+
+
+@options.command
 @click.argument("query")
 @options.db
 @options.printing
-def sql(query: str, db: str, form: str | None, as_json: bool) -> None:
+def sql(query: str, db: str, **given: Any) -> None:
     """Run one read-only SQL query; - reads it from stdin."""
-    from dbimport.analysis import questions
-
-    with questions.ask_in_sql(db, sys.stdin.read() if query == "-" else query) as answer:
-        print_answer(answer, chosen_format(form, as_json))
+    options.database(db).sql(sys.stdin.read() if query == "-" else query, **given)
 
 
-@click.command()
+@options.command
 @click.option("--output", "-o", "path", metavar="PATH", help="A file, or a new folder. [default: stdout]")
 @click.option(
     "--kind",
@@ -110,14 +116,13 @@ def sql(query: str, db: str, form: str | None, as_json: bool) -> None:
 @_tracing
 @_grouping
 @options.selecting
+@options.tags_as_arguments
 def export(db: str, path: str | None, **given: Any) -> None:
     """Write tables, blobs, a log directory or a database."""
-    from dbimport.database import Database
-
     if path in (None, "-") and given["format"] == "parquet" and sys.stdout.isatty():
         raise click.UsageError("Parquet is binary. Give --output FILE.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the unfinished file is deleted
-    Database(db).export(path if path and path != "-" else sys.stdout.buffer, **given)
+    options.database(db).export(path if path and path != "-" else sys.stdout.buffer, **given)
 
 
 def _limits(_context: click.Context, _option: click.Parameter, given: str) -> tuple[float | None, float | None]:
@@ -128,7 +133,7 @@ def _limits(_context: click.Context, _option: click.Parameter, given: str) -> tu
     return low, high
 
 
-@click.command()
+@options.command
 @click.option("--output", "-o", "path", metavar="FILE", help="PNG, SVG or PDF. [default: plot.png]")
 @click.option("--terminal", is_flag=True, help="Draw in text instead.")
 @_tracing
@@ -136,17 +141,16 @@ def _limits(_context: click.Context, _option: click.Parameter, given: str) -> tu
 @click.option("--log-x", is_flag=True, help="A logarithmic x axis.")
 @click.option("--xlim", default=":", metavar="LOW:HIGH", callback=_limits, help="Either may be left out.")
 @click.option("--ylim", default=":", metavar="LOW:HIGH", callback=_limits, help="The same for the y axis.")
-@click.option("--panel-by", multiple=True, metavar="SETTING", help="A panel for each value of this setting.")
+@click.option("--panel-by", multiple=True, metavar="SETTING,...", help="A panel for each value of these.")
 @_grouping
 @click.option("--band", type=click.Choice(["ci", "std", "range"]), default="ci", help="Around a group. [default: ci]")
 @options.selecting
+@options.tags_as_arguments
 def plot(db: str, path: str | None, terminal: bool, **given: Any) -> None:
     """Draw scalars or histograms, a panel for each tag."""
-    from dbimport.database import Database
-
     if terminal:
-        print(Database(db).plot(terminal=True, output=path, **given))
+        print(options.database(db).plot(terminal=True, output=path, **given))
         return
     path = path or "plot.png"
-    Database(db).plot(output=path, **given)
-    messages.say(f"Wrote {path}.")
+    options.database(db).plot(output=path, **given)
+    say(f"Wrote {path}.")

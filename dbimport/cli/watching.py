@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dbimport.cli import import_options, options
-from dbimport.terminal import messages
+from dbimport import terminal
+from dbimport.cli import importing, options
 
 if TYPE_CHECKING:
     from dbimport.daemon.loop import Watcher
@@ -31,7 +31,7 @@ def _address(context: click.Context, option: click.Parameter, text: str | None) 
 
 _watching = options.together(
     options.db,
-    import_options.declare,
+    importing.declare,
     click.option("--interval", type=_SECONDS, default=2.0, metavar="SECONDS", help="Between polls. [default: 2]"),
     click.option(
         "--max-interval",
@@ -68,9 +68,9 @@ def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterat
     from dbimport.daemon.loop import Watcher
     from dbimport.logdirs.location import Pace
 
-    messages.configure(given["log_format"])
-    requests = import_options.read_requests(logdirs, given)
-    config = import_options.read_config(given)
+    terminal.configure(given["log_format"])
+    requests = importing.read_requests(logdirs, given)
+    config = importing.read_config(given)
     pace = Pace(given["interval"], max(given["interval"], given["max_interval"]))
     with (
         _observer(pace.interval, os.fspath(config.file_for(db)), given["metrics_port"]) as observer,
@@ -79,7 +79,7 @@ def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterat
         yield watcher
 
 
-@click.command()
+@options.command
 @click.argument("logdirs", metavar="LOGDIR...", nargs=-1, required=True)
 @_watching
 def watch(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
@@ -99,7 +99,7 @@ def _samples(context: click.Context, option: click.Parameter, text: str | None) 
 _TENSORBOARD_FLAGS = ("host", "port", "path_prefix", "samples_per_plugin", "window_title")
 
 
-@click.command()
+@options.command
 @click.argument("logdirs", metavar="[LOGDIR...]", nargs=-1)
 @click.option("--logdir", multiple=True, metavar="LOGDIR", help="A LOGDIR, as TensorBoard takes it.")
 @click.option("--runs", "--run", multiple=True, metavar="GLOB", help="Show only these runs.")
@@ -126,7 +126,7 @@ def serve(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
     from dbimport.daemon.child import ChildWatcher
     from dbimport.logdirs import servers, urls
 
-    messages.configure(given["log_format"])
+    terminal.configure(given["log_format"])
     logdirs += given["logdir"]
     for logdir in logdirs:  # for the dashboards, since the importer is another process
         servers.name(logdir)

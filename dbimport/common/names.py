@@ -6,6 +6,7 @@ Every other name is stored as it is.
 
 import fnmatch
 import os
+import pathlib
 import re
 from collections.abc import Iterable
 
@@ -18,6 +19,7 @@ _DIGITS = re.compile("([0-9]+)")
 _FRACTION = re.compile(r"(?<![0-9.])0\.[0-9]+")
 _FRACTION_WIDTH = 24
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+Path = str | os.PathLike[str]
 
 
 def escape(raw: bytes) -> str:
@@ -82,3 +84,8 @@ def natural_order(name: str) -> list[str | tuple[int, str]]:
         digits = part.lstrip("0")
         key.append((len(digits), digits) if at % 2 else part)
     return key
+
+
+def absolute(path: Path) -> str:
+    """As os.path.abspath, which alone would take `link/..` for the directory that holds the link."""
+    return os.path.realpath(path) if os.pardir in pathlib.PurePath(path).parts else os.path.abspath(path)

@@ -7,7 +7,7 @@ import queue
 import sqlite3
 from collections.abc import Iterable
 
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.daemon.observer import Observer
 from dbimport.errors import DatabaseRefusedError, DbImportError, ImporterBusyError, MissingExtraError, explain
 from dbimport.importing import absence

@@ -196,7 +196,7 @@ def _set_histogram(value: Any, stored: StoredPoint) -> None:
 
 
 def _follows_from_buckets(stored: StoredPoint, numbers: list[float]) -> bool:
-    """It need not in format 1, which has legacy histograms without their sums."""
+    """It need not for a legacy histogram whose sums were not stored."""
     derived = histograms.from_buckets(numbers)
     pairs = [(derived.total, stored.total), (derived.min, stored.min), (derived.max, stored.max)]
     return all(ours == theirs or (theirs is None and math.isnan(_number(ours))) for ours, theirs in pairs)

@@ -6,10 +6,10 @@ import urllib.parse
 from collections import Counter
 from collections.abc import Iterable
 
-from dbimport.analysis.points import Blob
 from dbimport.common import media
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.export import outputs
+from dbimport.tables.points import Blob
 
 _NAME_BYTES = 120
 _HASH_DIGITS = 16

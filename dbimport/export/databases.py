@@ -3,17 +3,17 @@
 import os
 import sqlite3
 
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.export import outputs
-from dbimport.runs import lending, pruned
-from dbimport.runs.selection import Selection, chosen_runs, warn_of_missing
+from dbimport.runs import settings
+from dbimport.runs.selection import Selection, chosen_runs, warn_of_missing, warn_of_pruned
 from dbimport.settings.model import Layer, Rank, Settings, same
 from dbimport.store import catalog, setting_layers
 from dbimport.store.edit import extracting
 from dbimport.store.edit.extracting import ChosenRuns
-from dbimport.store.read.points import ALL_STEPS
 from dbimport.store.read.snapshot import RunRow, Snapshot
+from dbimport.store.read.tags import ALL_STEPS
 
 _BORROWED_RANK = Rank.HPARAMS + 2  # whatever a later import lends the run wins over it
 
@@ -28,13 +28,13 @@ def write(state: Snapshot, selection: Selection, kind: str | None, path: Path) -
     runs = chosen_runs(state, selection)
     if not runs:
         raise NoMatchError("The selection has no runs.")
-    warn_of_missing(runs)
-    pruned.warn_of_runs(state, runs)
+    warn_of_missing(state, runs)
+    warn_of_pruned(state, runs)
     shards = [
         ChosenRuns(source, {run.run_id: run.name for run in runs if run.shard == shard})
         for shard, source in enumerate(state.connections)
     ]
-    hyperparameters = lending.of_all_runs(state, state.runs()).by_run
+    hyperparameters = settings.hyperparameters(state, state.runs()).by_run
     with outputs.replacing(path) as draft:
         with extracting.new_database(draft) as target:
             new_ids = extracting.extract(target, shards)
@@ -57,7 +57,7 @@ def _keep_borrowed(target: sqlite3.Connection, originals: dict[int, Settings]) -
     `originals` are the hyperparameters that each run has in the source, by its id in the copy.
     """
     copy = Snapshot([target])
-    in_copy = lending.of_all_runs(copy, copy.runs()).by_run
+    in_copy = settings.hyperparameters(copy, copy.runs()).by_run
     layers = {}
     for run in copy.runs():
         original = originals[run.run_id]

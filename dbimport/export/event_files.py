@@ -11,25 +11,24 @@ from typing import IO, get_args
 
 import numpy as np
 
-from dbimport.analysis.curves import POINT
-from dbimport.analysis.frames import Array
 from dbimport.common import names
-from dbimport.common.paths import Path
+from dbimport.common.arrays import Array
+from dbimport.common.names import Path
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.events import encoder
 from dbimport.events.model import Kind, Tag, skip_word
 from dbimport.export import hparams_plugin, outputs, run_folders
 from dbimport.export.hparams_plugin import EXPERIMENT_TAG, SESSION_START_TAG
 from dbimport.export.unshown import Cause, Unshown
-from dbimport.runs import pruned, settings
+from dbimport.runs import settings
 from dbimport.runs.matching import matching
-from dbimport.runs.selection import Selection, chosen_runs, some_of, warn_of_missing
+from dbimport.runs.selection import Selection, chosen_runs, some_of, warn_of_missing, warn_of_pruned
 from dbimport.settings.model import RunSettings
 from dbimport.store.links import LinkReader
-from dbimport.store.read import points, whole_points
-from dbimport.store.read.points import PointFilter
+from dbimport.store.read import items
 from dbimport.store.read.snapshot import RunRow, Snapshot
-from dbimport.store.read.tags import TagRow, tags_of
+from dbimport.store.read.tags import PointFilter, TagRow, tags_of
+from dbimport.store.scalars import reading
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +56,8 @@ def write(state: Snapshot, selection: Selection, kind: str | None, folder: Path)
         tags_by_run = {run: tags for run, tags in tags_by_run.items() if tags}
     if not tags_by_run:
         raise NoMatchError(f"The selection has no {kind or 'runs'}.")
-    warn_of_missing(tags_by_run)
-    pruned.warn(state, ((run, tag.name) for run, tags in tags_by_run.items() for tag in tags))
+    warn_of_missing(state, tags_by_run)
+    warn_of_pruned(state, tags_by_run, {tag.name for tags in tags_by_run.values() for tag in tags})
     folders = _folders(list(tags_by_run))
     settings_by_run = {}
     if has_settings:
@@ -75,7 +74,7 @@ def write(state: Snapshot, selection: Selection, kind: str | None, folder: Path)
     if writer.added_settings and _runs_with(EXPERIMENT_TAG, tags_by_run):
         writer.unshown.note(Cause.DECLARED_HPARAMS, EXPERIMENT_TAG)
     if not (writer.has_points or writer.added_settings):
-        logger.warning("The selection has no points.")
+        state.remarks.warn("The selection has no points.")
     writer.unshown.mention()
 
 
@@ -84,7 +83,7 @@ def _chosen_tags(state: Snapshot, selection: Selection, kind: str | None) -> dic
     tags = [tag for stored_kind in get_args(Kind) for tag in tags_of(state, runs, stored_kind)]
     if kind:
         tags = [tag for tag in tags if skip_word(tag.plugin) == _SKIP_WORDS[kind]]
-    wanted = matching("tag", {tag.name for tag in tags}, selection.tags)
+    wanted = matching(state.remarks, "tag", {tag.name for tag in tags}, selection.tags)
     by_run: dict[RunRow, list[TagRow]] = {run: [] for run in runs}
     # A tag that names no plugin goes first, or a reader would give it the plugin of another with its name.
     for tag in sorted(tags, key=lambda tag: bool(tag.plugin)):
@@ -134,7 +133,7 @@ class _Writer:
             self._write_settings(file, run, rows, its_settings)
         with_points = []
         for row in rows:
-            tag = whole_points.described(row)
+            tag = items.described(row)
             start = file.tell()
             file.writelines(self._scalars(row, tag) if tag.kind == "scalar" else self._items(row, tag))
             if file.tell() > start:
@@ -144,7 +143,7 @@ class _Writer:
 
     def _write_settings(self, file: IO[bytes], run: RunRow, rows: list[TagRow], its_settings: RunSettings) -> None:
         starts = [row for row in rows if _is_tag(row, SESSION_START_TAG)]
-        logged = [point for row in starts for point in whole_points.of_tag(row, "tensor", self._wanted, self._links)]
+        logged = [point for row in starts for point in items.as_logged(row, "tensor", self._wanted, self._links)]
         if start := hparams_plugin.session_start(its_settings, logged, run.started_time or 0):
             file.write(encoder.point(SESSION_START_TAG, start))
             self.added_settings = True
@@ -159,15 +158,10 @@ class _Writer:
             yield encoder.scalars(tag, chunk.tolist(), as_float64, is_first=number == 0)
 
     def _chunks(self, row: TagRow) -> Iterator[Array]:
-        first, last = self._wanted.steps
-        for stretch in points.stretches(row, self._wanted):
-            chunk = np.frombuffer(stretch.rows, POINT)
-            chunk = chunk[(chunk["step"] >= first) & (chunk["step"] <= last)]
-            if len(chunk):
-                yield chunk
+        return (points for points, _ in reading.stretches(row, self._wanted) if len(points))
 
     def _items(self, row: TagRow, tag: Tag) -> Iterator[bytes]:
-        for point in whole_points.of_tag(row, tag.kind, self._wanted, self._links):
+        for point in items.as_logged(row, tag.kind, self._wanted, self._links):
             wall_time = math.nan if point.wall_time is None else point.wall_time
             self.unshown.see_points(tag, np.array([point.step]), np.array([wall_time]))
             yield encoder.point(tag, point)

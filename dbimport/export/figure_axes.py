@@ -1,21 +1,19 @@
 """The scales, ticks and titles of one panel of a figure."""
 
-import logging
 import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dbimport.analysis import axes
-from dbimport.analysis.charts import Panel
-from dbimport.analysis.curves import Span
+from dbimport.charts.panels import Panel
 from dbimport.common import extras
+from dbimport.common.remarks import Remarks
 from dbimport.errors import UsageError
+from dbimport.series import tracing
+from dbimport.series.curves import Span
 
-logger = logging.getLogger(__name__)
-
-Limits = tuple[float | None, float | None]
+Limits = Sequence[float | None]
 NO_LIMITS: Limits = (None, None)
 
 _SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
@@ -76,16 +74,16 @@ class XUnit:
 
 
 def x_unit(x: str, panel: Panel) -> XUnit:
-    if x != axes.TIME:
+    if x != tracing.TIME:
         return XUnit(x)
     longest = max(line.x.max() for line in panel.lines)
     unit = next((unit for unit, seconds in _SECONDS_IN.items() if longest >= 2 * seconds), "seconds")
     return XUnit(f"{unit} since the run started", _SECONDS_IN[unit])
 
 
-def warn_of_points_off_the_scale(panel: Panel, scales: Scales) -> None:
+def warn_of_points_off_the_scale(remarks: Remarks, panel: Panel, scales: Scales) -> None:
     if scales.log and any((line.y <= 0).any() for line in panel.lines):
-        logger.warning("%r has values of 0 or less, which a logarithmic axis cannot show.", panel.tag)
+        remarks.warn(f"{panel.tag!r} has values of 0 or less, which a logarithmic axis cannot show.")
 
 
 def set_scales(ax: Any, scales: Scales) -> None:

@@ -3,17 +3,19 @@
 import itertools
 import json
 import math
-import os
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from dbimport.analysis import dataframes, frames
-from dbimport.analysis.frames import Answer, Frame
+import numpy as np
+
+from dbimport import native
 from dbimport.common import extras, names
-from dbimport.common.paths import Path
-from dbimport.errors import UsageError
+from dbimport.common.arrays import Array
+from dbimport.common.names import Path
 from dbimport.events.histograms import json_number
-from dbimport.export import outputs, spelling
+from dbimport.export import outputs
+from dbimport.tables import frames
+from dbimport.tables.frames import Answer, Column, Frame, Labels
 
 FORMATS = ("csv", "jsonl", "json", "parquet")
 
@@ -22,15 +24,8 @@ _CHUNK_OBJECT_ROWS = 1000  # text and histograms may be large
 _PARQUET_CHUNKS = 15  # a row group should be large, and no Python object is made for its cells
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _NEED_QUOTES = ',;"\t\r\n'
-
-
-def choose(output: Path | IO[bytes], given: str | None) -> str:
-    """The format that was given, or else the one that a file's name ends in."""
-    if given is None:
-        return outputs.format_of(output, FORMATS) if isinstance(output, str | os.PathLike) else "csv"
-    if given not in FORMATS:
-        raise UsageError(f"The formats are {', '.join(FORMATS)}, not {given!r}.")
-    return given
+_NOT_FINITE = (math.nan, math.inf, -math.inf)
+_NOTHING = np.empty(0, np.int32)
 
 
 def write(answer: Answer, output: Path | IO[bytes], table_format: str, chunk_cells: int = _CHUNK_CELLS) -> None:
@@ -83,9 +78,9 @@ def _csv_cell_for_terminal(cell: Any) -> str:
 
 def _lines(frame: Frame, befores: list[str], after: str, spell_cell: Callable[[Any], str]) -> bytes:
     """`befores` has what precedes each column's cells, and `after` ends each row."""
-    columns = tuple(spelling.text_column(*pair, spell_cell) for pair in zip(befores, frame.values(), strict=True))
+    columns = tuple(text_column(*pair, spell_cell) for pair in zip(befores, frame.values(), strict=True))
     rows = max(len(columns[0].numbers), len(columns[0].codes))
-    return spelling.spell(columns, after.encode(), rows)
+    return spell(columns, after.encode(), rows)
 
 
 def _write_csv(answer: Answer, file: IO[bytes], chunk_rows: int) -> None:
@@ -117,8 +112,53 @@ def _write_parquet(answer: Answer, file: IO[bytes], chunk_rows: int) -> None:
     parquet = extras.require("pyarrow.parquet", "parquet")
     # A table of runs has no labels, and its types are known only once all its rows are.
     group_rows = chunk_rows * _PARQUET_CHUNKS if answer.label_names else None
-    tables = map(dataframes.to_arrow, answer.frames(group_rows))
+    tables = map(frames.to_arrow, answer.frames(group_rows))
     first = next(tables)
     with parquet.ParquetWriter(file, first.schema, use_dictionary=[*answer.label_names, "step"]) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
+
+
+class TextColumn(NamedTuple):
+    """A cell is the text that its code stands for. With no codes, or a negative one, it is the repr of its number."""
+
+    before: bytes  # each cell
+    numbers: Array = _NOTHING  # int64 or float64, and contiguous
+    are_whole: bool = False
+    codes: Array = _NOTHING  # int32
+    texts: tuple[bytes, ...] = ()
+
+
+def text_column(before: str, column: Column | Labels, spell_cell: Callable[[Any], str]) -> TextColumn:
+    """`spell_cell` must give repr for a finite number."""
+
+    def texts(cells: Any) -> tuple[bytes, ...]:
+        return tuple(spell_cell(cell).encode(errors="backslashreplace") for cell in cells)
+
+    start = TextColumn(before.encode())
+    if isinstance(column, Labels):
+        return start._replace(codes=np.ascontiguousarray(column.codes, np.int32), texts=texts(column.names))
+    if isinstance(column, list) or column.dtype not in (np.int64, np.float64):
+        return start._replace(codes=np.arange(len(column), dtype=np.int32), texts=texts(frames.cells(column)))
+    numbers = np.ascontiguousarray(column)
+    start = start._replace(numbers=numbers, are_whole=column.dtype == np.int64)
+    if not np.ma.is_masked(column) and np.isfinite(numbers).all():
+        return start
+    are_special = [np.ma.getmaskarray(column), np.isnan(numbers), numbers == math.inf, numbers == -math.inf]
+    codes = np.select(are_special, list(range(len(are_special))), -1).astype(np.int32)
+    return start._replace(codes=codes, texts=texts([None, *_NOT_FINITE]))
+
+
+def python_spell(columns: tuple[TextColumn, ...], after: bytes, rows: int) -> bytes:
+    """`after` ends each row."""
+    parts: list[Any] = []
+    for column in columns:
+        cells = [repr(number).encode() for number in column.numbers.tolist()] or [b""] * rows
+        for row, code in enumerate(column.codes.tolist()):
+            if code >= 0:
+                cells[row] = column.texts[code]
+        parts += [itertools.repeat(column.before, rows), cells]
+    return b"".join(itertools.chain.from_iterable(zip(*parts, itertools.repeat(after, rows), strict=True)))
+
+
+spell: Callable[[tuple[TextColumn, ...], bytes, int], bytes] = native.kernel.spell if native.AVAILABLE else python_spell

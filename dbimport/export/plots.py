@@ -1,24 +1,23 @@
-"""Draws charts with matplotlib."""
+"""Draws charts with matplotlib. Text from logs is never markup, not too long, and in a font that has its characters."""
 
-import logging
+import functools
 import math
 import warnings
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbimport.analysis import framing
-from dbimport.analysis.charts import Chart, Panel
-from dbimport.analysis.frames import Array
-from dbimport.analysis.lines import Line, Spread, label_of
-from dbimport.common import extras
-from dbimport.common.paths import Path
-from dbimport.export import figure_axes, lettering, outputs
+from dbimport.charts import panels
+from dbimport.charts.lines import Line, Spread, label_of
+from dbimport.charts.panels import Chart, Panel
+from dbimport.common import extras, names
+from dbimport.common.arrays import Array
+from dbimport.common.names import Path
+from dbimport.common.remarks import Remarks
+from dbimport.export import figure_axes, outputs
 from dbimport.export.figure_axes import NO_LIMITS, Scales
-
-logger = logging.getLogger(__name__)
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -32,6 +31,9 @@ _SAVING = {
     "agg.path.chunksize": 10_000,  # for noisy lines
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
+MISSING_GLYPH_WARNING = "Glyph .* missing from"
+
+_MAX_CHARACTERS = 60
 
 
 class _Look(NamedTuple):
@@ -48,7 +50,7 @@ def save(chart: Chart, scales: Scales, ax: Any, output: Path) -> list[Any]:
     axes = _draw(chart, scales, extras.require("matplotlib.figure", "plot").Figure, ax)
     settings = extras.require("matplotlib", "plot").rc_context(_SAVING)
     with outputs.new_file(output) as file, settings, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", lettering.MISSING_GLYPH_WARNING)  # which has been said once
+        warnings.filterwarnings("ignore", MISSING_GLYPH_WARNING)  # which has been said once
         axes[0].figure.savefig(file, format=outputs.format_of(output, FORMATS), dpi=150)
     return axes
 
@@ -59,34 +61,36 @@ def _draw(chart: Chart, scales: Scales, new_figure: Callable[..., Any], ax: Any)
         chart = _in_one_panel(chart)
     axes = _new_axes(chart.panels, new_figure) if ax is None else [ax]
     looks = _looks(chart)
-    text = lettering.properties_for([chart.x, *looks, *(panel.tag + " " + panel.facet for panel in chart.panels)])
+    text = properties_for(chart.remarks, [chart.x, *looks, *(panel.tag + " " + panel.facet for panel in chart.panels)])
     legends = []
     for its_axes, panel in zip(axes, chart.panels, strict=True):
         unit = figure_axes.x_unit(chart.x, panel)
         handles = [_draw_line(its_axes, line, unit.size, looks[line.name]) for line in panel.lines]
         legends.append(dict(zip((line.name for line in panel.lines), handles, strict=True)))
         figure_axes.set_scales(its_axes, scales)
-        its_axes.set_title(lettering.label(panel.facet or panel.tag), **text)
-        its_axes.set_xlabel(lettering.label(unit.title), **text)
+        its_axes.set_title(_label(panel.facet or panel.tag), **text)
+        its_axes.set_xlabel(_label(unit.title), **text)
         if panel.facet and its_axes.get_subplotspec().is_first_col():
-            its_axes.set_ylabel(lettering.label(panel.tag), **text)
-        if ax is None and (limits := framing.y_limits(panel.lines, scales.log)):
+            its_axes.set_ylabel(_label(panel.tag), **text)
+        if ax is None and (limits := panels.y_limits(panel.lines, scales.log)):
             its_axes.set_ylim(limits)
         if scales.xlim != NO_LIMITS:
             its_axes.set_xlim(figure_axes.limited(its_axes.get_xlim(), unit.of_limits(scales.xlim)))
         if scales.ylim != NO_LIMITS:
             its_axes.set_ylim(figure_axes.limited(its_axes.get_ylim(), scales.ylim))
-        figure_axes.warn_of_points_off_the_scale(panel, scales)
+        figure_axes.warn_of_points_off_the_scale(chart.remarks, panel, scales)
 
     if ax is None and chart.panels[0].facet:
         figure = axes[0].figure
         shared = _shared_legend(ChainMap(*legends), chart)
-        _add_legend(figure, shared, figure.get_figwidth(), text, loc="outside lower center")
+        _add_legend(chart.remarks, figure, shared, figure.get_figwidth(), text, loc="outside lower center")
         return axes
     for its_axes, legend, panel in zip(axes, legends, chart.panels, strict=True):
         inches = its_axes.figure.get_figwidth() / its_axes.get_gridspec().ncols if its_axes.get_gridspec() else 6
         own = {line.label: legend[line.name] for line in panel.lines}
-        _add_legend(its_axes, own, inches, text, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4)
+        _add_legend(
+            chart.remarks, its_axes, own, inches, text, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4
+        )
     return axes
 
 
@@ -106,7 +110,7 @@ def _in_one_panel(chart: Chart) -> Chart:
         for panel in chart.panels
         for line in panel.lines
     ]
-    return Chart([Panel("", "", lines, None)], chart.x, [line.name for line in lines])
+    return Chart([Panel("", "", lines, None)], chart.x, [line.name for line in lines], chart.remarks)
 
 
 def _new_axes(panels: list[Panel], new_figure: Callable[..., Any]) -> list[Any]:
@@ -160,12 +164,14 @@ def _draw_spread(ax: Any, x: Array, mean: Array, spread: Spread, colour: str) ->
         ax.plot(x, np.where(is_partial, mean, np.nan), linewidth=1.3, color=colour, linestyle=":")
 
 
-def _add_legend(owner: Any, handles: dict[str, Any], inches: float, text: dict[str, Any], **placement: Any) -> None:
+def _add_legend(
+    remarks: Remarks, owner: Any, handles: dict[str, Any], inches: float, text: dict[str, Any], **placement: Any
+) -> None:
     """`owner` is a figure or its axes. The legend goes below, where it covers no data."""
     if len(handles) > _MAX_LEGEND_ENTRIES:
-        logger.warning("%d lines are too many for a legend. Group the runs, or choose fewer.", len(handles))
+        remarks.warn(f"{len(handles)} lines are too many for a legend. Group the runs, or choose fewer.")
         return
-    labels = [lettering.label(label) for label in handles]
+    labels = [_label(label) for label in handles]
     entry_characters = max(map(len, labels)) + 7  # with its sample of the line
     legend = owner.legend(
         list(handles.values()),
@@ -177,3 +183,41 @@ def _add_legend(owner: Any, handles: dict[str, Any], inches: float, text: dict[s
     )
     for entry, label in zip(legend.get_texts(), labels, strict=True):
         entry.set(text=label, **text)
+
+
+def _label(text: str) -> str:
+    text = names.printable(text).replace("\ufffe", "?").replace("\uffff", "?")  # XML has no way to write those two
+    return text if len(text) <= _MAX_CHARACTERS else f"...{text[3 - _MAX_CHARACTERS :]}"
+
+
+def properties_for(remarks: Remarks, texts: Iterable[str]) -> dict[str, Any]:
+    """For matplotlib's Text objects. The usual font is followed by installed ones that have what it lacks."""
+    fonts = extras.require("matplotlib.font_manager", "plot")
+    usual = fonts.FontProperties()
+    families = list(usual.get_family())
+    lacking = {ord(character) for text in texts for character in _label(text)}
+    lacking -= _characters_of(fonts.findfont(usual))
+    for font in sorted(fonts.fontManager.ttflist, key=_preference) if lacking else ():
+        if "Last Resort" in font.name:  # it has a box for every character
+            continue
+        if found := lacking & _characters_of(font.fname):
+            families.append(font.name)
+            lacking -= found
+        if not lacking:
+            break
+    if lacking:
+        examples = "".join(map(chr, sorted(lacking)[:10]))
+        remarks.warn(f"No font that matplotlib knows has the characters {examples}. Install one, such as Noto.")
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def _preference(font: Any) -> tuple[bool, bool, str]:
+    return font.style != "normal", "Sans" not in font.name, font.name
+
+
+@functools.cache
+def _characters_of(font_file: str) -> frozenset[int]:
+    try:
+        return frozenset(extras.require("matplotlib.font_manager", "plot").get_font(font_file).get_charmap())
+    except (OSError, RuntimeError):  # it was removed since matplotlib listed it, or is not a font that it can read
+        return frozenset()

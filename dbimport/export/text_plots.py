@@ -1,20 +1,26 @@
-"""Draws charts in text, for a terminal. A group shows its mean alone."""
+"""Draws charts in text. uniplot's own labels can round 0.5 to 0, so it draws only the lines."""
 
+import math
 import os
 import shutil
 import sys
+from typing import NamedTuple
 
 import numpy as np
 
-from dbimport.analysis.charts import Chart, Panel
-from dbimport.analysis.curves import Curve
-from dbimport.analysis.lines import Line
+from dbimport.charts.lines import Line
+from dbimport.charts.panels import Chart, Panel
+from dbimport.common.arrays import Array
 from dbimport.common.names import printable
 from dbimport.errors import UsageError
 from dbimport.export import figure_axes
-from dbimport.export.figure_axes import Scales
-from dbimport.export.text_axes import TextAxis
+from dbimport.export.figure_axes import Limits, Scales
+from dbimport.series.curves import Curve
 
+_ROUND_DIGITS = (1, 2, 5)
+_MARGIN = 1e-3  # of the range, so that a point at its very end is drawn
+_NARROWEST = 1e-8  # a range, as a share of its values, whose ticks still have different labels
+_FURTHEST = 1e3  # ranges beyond the frame. A line to a point further out looks the same.
 _MARKS = "+xo*#@%="  # one for each line, where there are no colours
 _COLOURS = ["blue", "red", "green", "yellow", "magenta", "cyan"]
 _ROWS = 16
@@ -24,6 +30,54 @@ _WIDTH_WITHOUT_A_TERMINAL = 100
 _TICK_CHARACTERS = 14
 
 
+class TextAxis(NamedTuple):
+    low: float
+    high: float
+    is_log: bool
+
+    @classmethod
+    def fitting(cls, parts: list[Array], limits: Limits, is_log: bool) -> "TextAxis":
+        low = min(float(part.min()) for part in parts)
+        high = max(float(part.max()) for part in parts)
+        if high - low <= _NARROWEST * abs(high):
+            room = abs(high) / 2 or 1
+            low, high = low - room, high + room
+        return cls(*figure_axes.limited((low, high), limits), is_log)
+
+    def shares(self, values: Array) -> Array:
+        """How far along the axis they lie, from 0 to 1."""
+        scale = np.log10 if self.is_log else np.asarray
+        low, high = scale([self.low, self.high]) / 2  # halves cannot overflow
+        with np.errstate(over="ignore"):
+            along = (scale(values) / 2 - low) / (high - low)
+        shares: Array = ((along + _MARGIN) / (1 + 2 * _MARGIN)).clip(-_FURTHEST, _FURTHEST)
+        return shares
+
+    def labels(self, cells: int, most: int) -> dict[int, str]:
+        """Up to about `most` round values, by the row or column in which each lies."""
+        ticks = self._round_logarithms(most) if self.is_log else []
+        if len(ticks) < 3:
+            ticks = self._round_multiples(most)
+        places = (self.shares(np.array(ticks)) * cells).astype(int).tolist()
+        largest = max(abs(self.low), abs(self.high))
+        return {place: figure_axes.tick_label(tick, largest) for place, tick in zip(places, ticks, strict=True)}
+
+    def _round_multiples(self, most: int) -> list[float]:
+        least_gap = self.high / most - self.low / most
+        power = 10.0 ** math.floor(math.log10(least_gap))
+        gap = next(digit * power for digit in (*_ROUND_DIGITS, 10, 20) if digit * power >= least_gap)
+        return [count * gap for count in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
+
+    def _round_logarithms(self, most: int) -> list[float]:
+        powers = range(math.floor(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
+        for digits in (_ROUND_DIGITS, (1,)):
+            candidates = (digit * 10.0**power for power in powers for digit in digits)
+            ticks = [tick for tick in candidates if self.low <= tick <= self.high]
+            if len(ticks) <= most:
+                break
+        return ticks[:: math.ceil(len(ticks) / most) or 1]
+
+
 def draw(chart: Chart, scales: Scales) -> str:
     """To fit stdout: in colour if that is a terminal, and the lines are few enough."""
     count = max(len(panel.lines) for panel in chart.panels)
@@ -31,14 +85,14 @@ def draw(chart: Chart, scales: Scales) -> str:
         raise UsageError(f"Text can tell {len(_MARKS)} lines apart, not {count}. Group the runs, or choose fewer.")
     in_colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ and count <= len(_COLOURS)
     width = shutil.get_terminal_size((_WIDTH_WITHOUT_A_TERMINAL, 0)).columns
-    return "\n\n".join(_panel(panel, chart.x, scales, width, in_colour) for panel in chart.panels)
+    return "\n\n".join(_panel(panel, chart, scales, width, in_colour) for panel in chart.panels)
 
 
-def _panel(panel: Panel, x: str, scales: Scales, width: int, in_colour: bool) -> str:
+def _panel(panel: Panel, chart: Chart, scales: Scales, width: int, in_colour: bool) -> str:
     import uniplot
 
-    figure_axes.warn_of_points_off_the_scale(panel, scales)
-    unit = figure_axes.x_unit(x, panel)
+    figure_axes.warn_of_points_off_the_scale(chart.remarks, panel, scales)
+    unit = figure_axes.x_unit(chart.x, panel)
     title = printable(f"{panel.tag} {panel.facet}".rstrip() + f" by {unit.title}")
     shown = {_label(line): _visible(line, unit.size, scales) for line in panel.lines}
     drawn = {label: curve for label, curve in shown.items() if len(curve.x)}

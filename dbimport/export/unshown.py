@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from dbimport.analysis.frames import Array
+from dbimport.common.arrays import Array
 from dbimport.events.model import NEVER_ORPHANED, PLUGINS, Tag
 
 logger = logging.getLogger(__name__)

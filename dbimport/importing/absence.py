@@ -11,7 +11,7 @@ import sqlite3
 
 from dbimport.common import forks
 from dbimport.common.clock import Clock
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import DbImportError, explain
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.importer import Importer

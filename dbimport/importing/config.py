@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from dbimport import native
 from dbimport.common import extras
 from dbimport.common.clock import SYSTEM_CLOCK, Clock
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.importing.report import ImportReport
 from dbimport.importing.sinks.staging import Pools
@@ -17,7 +17,7 @@ from dbimport.store import shards
 from dbimport.store.config import DEFAULT_CONFIG, StoreConfig
 from dbimport.store.journal import Journal
 from dbimport.store.shards import Shard
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from dbimport.store.links import FilePlace, LinkReader, StoredLink
 from dbimport.store.records import Source
 from dbimport.store.transactions import Store
 from dbimport.store.write import unlinking
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 
 _BROKEN_LINK = "broken-link"
 

@@ -10,10 +10,9 @@ from dbimport.events.tags import TagBook
 from dbimport.importing import pipeline, scheduling
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.planning import Planner, Work
-from dbimport.importing.report import ImportProblem
+from dbimport.importing.report import ImportProblem, Tally
 from dbimport.importing.scheduling import Limits, Scheduler, Turn
 from dbimport.importing.sinks.base import EventSink
-from dbimport.importing.tally import Tally
 from dbimport.loading.identity import LedgerKey
 from dbimport.loading.loader import UNREADABLE, LoaderContext, RunLoader
 from dbimport.logdirs.location import describe

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dbimport.common import forks
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.importing import sources
 from dbimport.importing.cache import CatalogCache
 from dbimport.importing.config import ImportConfig
@@ -18,15 +18,13 @@ from dbimport.importing.copying import Copier
 from dbimport.importing.cycle import Cycle
 from dbimport.importing.moves import Mover
 from dbimport.importing.planning import Planner, Work
-from dbimport.importing.report import ImportProblem, ImportReport
+from dbimport.importing.report import ImportProblem, ImportReport, Progress, Tally
 from dbimport.importing.requests import Request, check_present
 from dbimport.importing.retries import Retries
 from dbimport.importing.scheduling import NO_LIMITS, Limits
 from dbimport.importing.sinks import staging
-from dbimport.importing.sinks.base import EventSink
+from dbimport.importing.sinks.base import EventSink, SqliteWriterEventSink
 from dbimport.importing.sinks.import_op import ImportOpEventSink
-from dbimport.importing.sinks.sqlite import SqliteWriterEventSink
-from dbimport.importing.tally import Progress, Tally
 from dbimport.logdirs.location import Location, Pace
 from dbimport.store import catalog, connection, migrations, providers, shards, transactions
 from dbimport.store.links import LinkReader
@@ -34,7 +32,6 @@ from dbimport.store.lock import ImporterLock
 from dbimport.store.providers import Provider
 from dbimport.store.records import Source
 from dbimport.store.transactions import StaleError, Store
-from dbimport.store.write import freshness
 from dbimport.store.write.writer import SqliteWriter
 
 logger = logging.getLogger(__name__)
@@ -102,7 +99,7 @@ class Importer:
             report = self._attempt_until_current(borrowed, pace, limits, progress)
             report.orphans = catalog.count_orphans(borrowed)
             if not report.bytes_behind:
-                freshness.record_import(borrowed, began, tolerance_seconds=_POLL_RECORD_SECONDS if pace else 0)
+                catalog.record_import(borrowed, began, tolerance_seconds=_POLL_RECORD_SECONDS if pace else 0)
             self.lock.record_cycle()
             self._retries.update(report.errors)
         report.seconds = self._config.clock.monotonic() - started

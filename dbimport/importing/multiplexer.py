@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.importing.config import ImportConfig, Tuning
 from dbimport.importing.importer import Importer

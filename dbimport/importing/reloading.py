@@ -4,20 +4,21 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from dbimport.common.paths import Path
+from dbimport.common.arguments import checked
+from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.importing import absence
 from dbimport.importing.config import ImportConfig, Tuning
 from dbimport.importing.importer import import_once
-from dbimport.importing.report import ImportReport
+from dbimport.importing.report import ImportReport, Progress
 from dbimport.importing.requests import OptionChanges, Request, absence_error, parse_requests
 from dbimport.importing.shards import import_shards
 from dbimport.importing.sinks.staging import Pools
-from dbimport.importing.tally import Progress
 from dbimport.store import shards as shard_files
 from dbimport.store.journal import Journal
 
 
+@checked
 def reload(
     logdir: Path | Sequence[Path],
     db: Path,

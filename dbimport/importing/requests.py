@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dbimport.common import names
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.events.model import LINKABLE, SKIPPABLE
 from dbimport.logdirs import servers

@@ -14,20 +14,19 @@ from typing import NamedTuple
 
 from dbimport.errors import explain_briefly
 from dbimport.importing.cache import SettingsListing, SourceRuns
-from dbimport.importing.report import ImportProblem
+from dbimport.importing.report import ImportProblem, Tally
 from dbimport.importing.scheduling import REMOTE_THREADS, Limits
-from dbimport.importing.tally import Tally
 from dbimport.logdirs.location import ROOT, Entry, Listing, Location, describe
 from dbimport.settings import files, layers, limits, places
 from dbimport.settings.model import Layer, Rank, Settings, SettingsError
 from dbimport.settings.places import Homes
 from dbimport.store import files as event_files
-from dbimport.store import setting_layers, settings_files
+from dbimport.store import setting_layers
 from dbimport.store.joins import upkeep
-from dbimport.store.joins.sub_runs import PHASES
 from dbimport.store.records import Run, Source
-from dbimport.store.settings_files import FilesBySlot, SettingsFile
+from dbimport.store.setting_layers import FilesBySlot, SettingsFile
 from dbimport.store.transactions import Store
+from dbimport.vocabulary import PHASES
 
 BAD_SETTINGS = "bad-settings"
 
@@ -63,7 +62,7 @@ class SettingsReader:
             return
         self.runs.imported_settings = None
         held_back.clear()
-        stored = settings_files.load(self.store.connection, now.directories)
+        stored = setting_layers.load_files(self.store.connection, now.directories)
         changed = iter(self._changed_runs(present, stored).items() if now.files or stored else ())
         while batch := dict(itertools.islice(changed, _RUNS_PER_COMMIT)):
             if cycle_limits.stopped():
@@ -136,7 +135,7 @@ class SettingsReader:
                 new_layers[run.run_id] = ranked
         if new_files or new_layers:
             with self.store.transaction() as connection:
-                settings_files.replace(connection, new_files)
+                setting_layers.replace_files(connection, new_files)
                 setting_layers.replace(connection, Rank.FILE, new_layers)
                 upkeep.describe_again(connection, new_layers)
         for problem in problems.values():

@@ -7,14 +7,13 @@ import sqlite3
 from typing import Any, NamedTuple
 
 from dbimport.common import extras
-from dbimport.common.paths import Path, absolute
+from dbimport.common.names import Path, absolute
 from dbimport.errors import DbImportError, explain
 from dbimport.importing import allocator, cluster
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.importer import import_once
-from dbimport.importing.report import ImportProblem, ImportReport, combine
+from dbimport.importing.report import ImportProblem, ImportReport, Progress, combine
 from dbimport.importing.requests import Request
-from dbimport.importing.tally import Progress
 from dbimport.logdirs import servers
 from dbimport.store import shards
 from dbimport.store.shards import Shard

@@ -9,8 +9,7 @@ from dbimport.errors import explain_briefly
 from dbimport.events.decoder import Decoder
 from dbimport.events.model import Problem
 from dbimport.loading import damage, rereading
-from dbimport.loading.identity import Examiner, LedgerKey, Ledgers, Relation
-from dbimport.loading.known import KnownFiles
+from dbimport.loading.identity import Examiner, KnownFiles, LedgerKey, Ledgers, Relation
 from dbimport.loading.tailing import Follower
 from dbimport.loading.window import FileChangedError, Window
 from dbimport.logdirs.location import Entry, Location, Reader

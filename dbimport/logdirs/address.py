@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dbimport.common import names
 from dbimport.common.clock import SYSTEM_CLOCK, Clock
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.logdirs import filesystems, servers, urls
 from dbimport.logdirs.buckets import Bucket

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dbimport.common import names
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import UsageError
+from dbimport.runs.matching import listed
 from dbimport.runs.selection import Globs, Selection, chosen_runs
 from dbimport.settings import secrets, trees
 from dbimport.settings.model import Settings, SettingsError
@@ -31,20 +32,23 @@ class Changes(NamedTuple):
         cls, label: Globs, unlabel: Globs, note: str | None, settings: Mapping[str, Any] | None, unset: Globs
     ) -> "Changes":
         """Checks a caller's arguments."""
-        if settings and not hasattr(settings, "items"):
-            raise UsageError(f"Give the settings as a mapping, such as {{'lr': 0.1}}, not {settings!r}.")
         try:
             given = {name: _plain(value) for name, value in (settings or {}).items()}
             flat = trees.flatten(secrets.masked(given))
         except SettingsError as error:
             raise UsageError(f"Those settings cannot be stored: {error}.") from None
         stored_note = None if note is None else names.globs(note)[0]
-        changes = cls(names.globs(label), names.globs(unlabel), stored_note, flat, names.globs(unset))
+        changes = cls(listed((), names.globs(label)), _to_take_back(unlabel), stored_note, flat, _to_take_back(unset))
         if "" in (*changes.label, *changes.settings):
             raise UsageError("A label or a setting's name cannot be empty.")
         if not any(changes) and note is None:
             raise UsageError("Say what to change: a label, a note or a setting.")
         return changes
+
+
+def _to_take_back(given: Globs) -> tuple[str, ...]:
+    """A text with commas may be a list, or one name."""
+    return tuple(dict.fromkeys(names.globs(given) + listed((), names.globs(given))))
 
 
 def _plain(value: Any) -> Any:

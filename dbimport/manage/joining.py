@@ -6,9 +6,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from dbimport.common import names
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import DbImportError, NoMatchError, UsageError
-from dbimport.manage import resumptions
+from dbimport.runs import resumptions
 from dbimport.runs.selection import Selection, chosen_runs
 from dbimport.store import catalog
 from dbimport.store.joins import editing, pieces, planning, rules

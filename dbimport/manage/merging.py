@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from dbimport.common.paths import Path
+from dbimport.common.arguments import checked
+from dbimport.common.names import Path
 from dbimport.errors import DbImportError, UsageError
 from dbimport.export import outputs
 from dbimport.manage.kinship import Kinship
@@ -20,6 +21,7 @@ from dbimport.store.read import snapshot
 _LISTED_CLASHES = 5
 
 
+@checked
 def merge(inputs: Path | Iterable[Path], db: Path, *, same_experiments: bool = False) -> int:
     """Adds databases and directories of shards to the file `db`, which may be new. Returns how many runs they had.
 

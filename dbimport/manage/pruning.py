@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.events.model import PRUNABLE
 from dbimport.manage.originals import Originals
@@ -92,7 +92,7 @@ def _choose(state: Snapshot, selection: Selection, kinds: set[str]) -> set[_Targ
     ]
     if selection.tags and not of_kinds:
         raise NoMatchError(f"These runs have no {' or '.join(sorted(kinds))}, so no tag matches.")
-    names = matching("tag", {target.tag for target in of_kinds}, selection.tags)
+    names = matching(state.remarks, "tag", {target.tag for target in of_kinds}, selection.tags)
     return {target for target in of_kinds if target.tag in names}
 
 

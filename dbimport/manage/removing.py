@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.events.fingerprints import HEAD_BYTES, TAIL_BYTES, head_of, tail_of
 from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Listing, Location
 from dbimport.manage.originals import Originals
-from dbimport.manage.sub_runs import mention_sub_runs
+from dbimport.runs.relations import mention_sub_runs
 from dbimport.runs.selection import Selection, among_runs, chosen_runs, some_of
 from dbimport.store import files
 from dbimport.store.edit import editing, vacuuming
@@ -54,7 +54,7 @@ def remove(db: Path, selection: Selection, only_missing: bool, confirm: Confirm 
         offered = [run for run in chosen_runs(state, selection._replace(hidden=True)) if qualifies(run)]
         if only_missing:
             offered = _still_missing(state, offered, originals)
-        mention_sub_runs(state.runs(), offered)
+        mention_sub_runs(state.remarks, state.runs(), offered)
         only_copies = {run for run in offered if not originals.hold_run(state, run)} if confirm else set()
     if not offered:
         return []
@@ -150,8 +150,8 @@ def readmit(db: Path, selection: Selection) -> list[RunRow]:
         )
         if not removed:
             raise NoMatchError("Nothing has been removed from this database.")
-        chosen = among_runs(removed, selection)
-        mention_sub_runs(removed, chosen)
+        chosen = among_runs(state.remarks, removed, selection)
+        mention_sub_runs(state.remarks, removed, chosen)
         for shard, runs_by_id in state.by_shard(chosen):
             editing.readmit_runs(shard, list(runs_by_id))
     return chosen

@@ -1,10 +1,10 @@
 """Renames runs and experiments. The logs are never changed."""
 
 from dbimport.common import names
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import NoMatchError, UsageError
-from dbimport.manage.sub_runs import mention_sub_runs
 from dbimport.runs.matching import no_match
+from dbimport.runs.relations import mention_sub_runs
 from dbimport.runs.selection import Selection, among_runs
 from dbimport.store import catalog
 from dbimport.store.config import DEFAULT_CONFIG, StoreConfig
@@ -17,7 +17,7 @@ def rename_run(db: Path, old: str, new: str, experiment: str | None, config: Sto
     old = _as_stored(old)
     new = _new_name(new)
     with snapshot.editing(db, config, only_renames=True) as state:
-        runs = among_runs(state.runs(), Selection(names.globs(experiment)))
+        runs = among_runs(state.remarks, state.runs(), Selection(names.globs(experiment)))
         found = [run for run in runs if run.name == old]
         if not found:
             raise NoMatchError(no_match("run", old, {run.name for run in runs}))
@@ -30,7 +30,7 @@ def rename_run(db: Path, old: str, new: str, experiment: str | None, config: Sto
         if new != old and new in taken:
             raise UsageError(f"{run.experiment!r} has a run called {new!r} already.")
         editing.rename_run(state.connections[run.shard], run.run_id, new)
-        mention_sub_runs(runs, [run])
+        mention_sub_runs(state.remarks, runs, [run])
 
 
 def rename_experiment(db: Path, old: str, new: str, config: StoreConfig = DEFAULT_CONFIG) -> None:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbimport.common.arrays import Array
 from dbimport.errors import UsageError
-from dbimport.store.pruning.marks import Array
 from dbimport.store.pruning.planning import History
 
 _SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may be minutes or months

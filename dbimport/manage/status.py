@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from dbimport.common import names
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.logdirs.address import Address
 from dbimport.store import backlog, catalog, connection, files, lock, migrations
 from dbimport.store.read import sizes, snapshot

@@ -1,25 +1,18 @@
 """Which runs are seeds of one another: those that agree on some settings, or on a part of their names."""
 
-import logging
-import posixpath
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbimport.common.names import natural_order
 from dbimport.errors import NoMatchError, UsageError
-from dbimport.runs import settings
-from dbimport.runs.matching import matching, with_full_names
-from dbimport.runs.selection import some_of
+from dbimport.runs import relations, settings
+from dbimport.runs.matching import listed, matching, with_full_names
 from dbimport.settings import literals
 from dbimport.settings.model import JsonText, Settings, Value
-from dbimport.store.joins.sub_runs import PHASES
-from dbimport.store.read.snapshot import Place, RunRow, Snapshot
+from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import TagRow
-
-logger = logging.getLogger(__name__)
 
 _READS_AS_SOMETHING_ELSE = re.compile(r"None|True|False|nan|-?inf|[-0-9][-+0-9.e]*|.*[,=].*")
 _NAMES_OF_RUNS = ("experiment", "run")
@@ -127,29 +120,25 @@ class Classifier:
         self._known = settings.of_all_runs(state) if patterns else settings.NONE
         self._regex = re.compile(regex or "")
         names = self._known.names_in(runs)
+        patterns = listed(names, patterns)
         no_settings = [pattern for pattern in patterns if pattern not in names]
-        self._of_runs = [pattern for pattern in no_settings if pattern in _NAMES_OF_RUNS]
+        self.of_runs = [pattern for pattern in no_settings if pattern in _NAMES_OF_RUNS]
         self.captures = [pattern for pattern in no_settings if pattern in self._regex.groupindex]
-        globs = tuple(pattern for pattern in patterns if pattern not in self._of_runs + self.captures)
-        self.settings = sorted(matching("setting", names, with_full_names(names, globs))) if globs else []
-        self._warn_of_unset(runs)
+        globs = with_full_names(names, (pattern for pattern in patterns if pattern not in self.of_runs + self.captures))
+        self.settings = sorted(matching(state.remarks, "setting", names, globs)) if globs else []
+        unset = [run for run in runs if self.settings and self._known.by_run[run].keys().isdisjoint(self.settings)]
+        if unset:
+            state.remarks.warn(
+                f"{len(unset)} run(s) have no {' or '.join(self.settings)}, such as {min(unset).name!r}, and are "
+                "grouped under None. A regular expression groups by name."
+            )
 
     def traits(self, run: RunRow) -> tuple[Trait, ...]:
-        traits = [Trait(which, run.name if which == "run" else run.experiment, False) for which in self._of_runs]
+        traits = [Trait(which, run.name if which == "run" else run.experiment, False) for which in self.of_runs]
         match = self._regex.search(run.name)
         traits += [Trait(name, _captured(match, name)) for name in self.captures]
         traits += [Trait(name, self._known.by_run[run].get(name)) for name in self.settings]
         return tuple(traits)
-
-    def _warn_of_unset(self, runs: Set[RunRow]) -> None:
-        unset = [run for run in runs if self.settings and self._known.by_run[run].keys().isdisjoint(self.settings)]
-        if unset:
-            logger.warning(
-                "%d run(s) have no %s, such as %s, and are grouped under None. A regular expression groups by name.",
-                len(unset),
-                " or ".join(self.settings),
-                some_of([min(unset)]),
-            )
 
 
 def _captured(match: re.Match[str] | None, name: str) -> Value:
@@ -160,30 +149,16 @@ def _captured(match: re.Match[str] | None, name: str) -> Value:
     return value if isinstance(value, int | float) else match[name]
 
 
-def part_of_a_job(state: Snapshot, run: RunRow) -> tuple[Trait, ...]:
-    """A sub-run that is a part of one job has its name as a trait, since `train` is no seed of `validation`."""
-    is_part = run in settings.of_all_runs(state).parts
-    return (Trait("sub_run", posixpath.basename(run.directory), False),) if is_part else ()
+def as_traits(sub_run: str | None) -> tuple[Trait, ...]:
+    return (Trait("sub_run", sub_run, False),) if sub_run else ()
 
 
-def mixes_phases(pooled: Iterable[tuple[Hashable, RunRow]]) -> bool:
-    """Whether some pool has two phases of one job, such as Keras's `train` and `validation`. Each run has its pool."""
-    jobs = Counter((pool, run.parent_place) for pool, run in pooled if phase(run))
-    return any(count > 1 for count in jobs.values())
-
-
-def phase(run: RunRow) -> tuple[Trait, ...]:
-    """By its name alone, for runs that have no settings to show that they are parts of a job."""
-    name = posixpath.basename(run.directory)
-    return (Trait("sub_run", name, False),) if name in PHASES else ()
-
-
-def matching_runs(runs: Set[RunRow], regex: str | None) -> set[RunRow]:
+def matching_runs(state: Snapshot, runs: Set[RunRow], regex: str | None) -> set[RunRow]:
     matched = {run for run in runs if re.search(regex or "", run.name)}
     if runs and not matched:
         raise NoMatchError(f"No run matches the regular expression {regex!r}. One is {min(runs).name!r}.")
     if left_out := runs - matched:
-        logger.warning("%d run(s) match no group and are left out, such as %r.", len(left_out), min(left_out).name)
+        state.remarks.warn(f"{len(left_out)} run(s) match no group and are left out, such as {min(left_out).name!r}.")
     return matched
 
 
@@ -193,11 +168,11 @@ class Groups:
     def __init__(self, state: Snapshot, tags: list[TagRow], grouping: Grouping) -> None:
         self._state = state
         self._grouping = grouping
-        self._runs = matching_runs({tag.run for tag in tags}, grouping.regex)
+        self._runs = matching_runs(state, {tag.run for tag in tags}, grouping.regex)
         self._tags = [tag for tag in tags if tag.run in self._runs]
         self._classifier = Classifier(state, self._runs, grouping.by, grouping.regex)
         names = {run: self._asked_traits(run).name for run in self._runs}
-        self._splits_phases = mixes_phases(((names[tag.run], tag.name), tag.run) for tag in self._tags)
+        self._splits_phases = relations.mixes_phases(((names[tag.run], tag.name), tag.run) for tag in self._tags)
 
     def members(self) -> list[Members]:
         """In order of experiment, traits and tag."""
@@ -210,7 +185,7 @@ class Groups:
             if key not in groups:
                 groups[key] = Members(tag.run.experiment, names[tag.run], traits[tag.run].settings, tag.name, [])
             groups[key].tags.append(tag)
-        warn_of_pooled_sub_runs(self._state.runs(), (group.tags for group in groups.values()))
+        relations.warn_of_pooled_sub_runs(self._state, ([tag.run for tag in group.tags] for group in groups.values()))
         return list(groups.values())
 
     def of_all_runs(self) -> list[Group]:
@@ -224,7 +199,7 @@ class Groups:
         asked = self._asked_traits(run)
         if not self._splits_phases:
             return asked
-        return Traits(asked.each + tuple(trait for trait in phase(run) if trait not in asked.each))
+        return Traits(asked.each + tuple(trait for trait in as_traits(relations.phase(run)) if trait not in asked.each))
 
     def _asked_traits(self, run: RunRow) -> Traits:
         traits: tuple[Trait, ...] = ()
@@ -232,17 +207,11 @@ class Groups:
         if regex is not None and not self._classifier.captures and (match := re.search(regex, run.name)):
             traits += tuple(Trait("run", text or "", False) for text in match.groups() or [match[0]])
         traits += self._classifier.traits(run)
-        if self._classifier.settings and "run" not in self._grouping.by:
-            traits += part_of_a_job(self._state, run)
+        if self._classifier.settings and "run" not in self._classifier.of_runs:
+            traits += as_traits(relations.part_of_a_job(self._state, run))
         return Traits(traits)
 
 
-def warn_of_pooled_sub_runs(everyone: list[RunRow], groups: Iterable[list[TagRow]]) -> None:
-    places = {run.place for run in everyone}
-    for tags in groups:
-        first_child: dict[Place, RunRow] = {}
-        for run in (tag.run for tag in tags if tag.run.parent_place in places):
-            sibling = first_child.setdefault(run.parent_place, run)
-            if sibling != run:
-                logger.warning("%r and %r are sub-runs of one run, and are in one group.", sibling.name, run.name)
-                return
+def warn_of_unlike(state: Snapshot, groups: Iterable[list[TagRow]], regex: str | None) -> None:
+    pools = ([tag.run for tag in tags] for tags in groups)
+    relations.warn_of_unlike(state, pools, regex, "group", "group or filter by that too")

@@ -1,16 +1,20 @@
 """Sources, experiments and runs."""
 
 import json
+import logging
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 
 from dbimport.common.names import claim_name
 from dbimport.events.model import Problem
-from dbimport.store import rows, setting_layers, shards
+from dbimport.store import rows, setting_layers, shards, transactions
 from dbimport.store.records import Options, PathState, Run, Source, SourceProblem
 
 _IS_NOT_JOINED = "NOT EXISTS (SELECT 1 FROM _pieces WHERE joined_id = d.run_id)"
+logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 0.2
 
 
 def sources(connection: sqlite3.Connection) -> list[Source]:
@@ -257,3 +261,19 @@ def shard(connection: sqlite3.Connection) -> shards.Shard | None:
 def count_orphans(connection: sqlite3.Connection) -> int:
     sql = "SELECT total(orphans) FROM _series WHERE orphans > 0 AND file_id NOT IN (SELECT file_id FROM _copies)"
     return int(connection.execute(sql).fetchone()[0])
+
+
+def record_import(connection: sqlite3.Connection, began: float, tolerance_seconds: float) -> None:
+    """Writes nothing if the recorded time is that close already.
+
+    The revision stays, since nothing that an importer or a reader has cached depends on this time. A failure to write
+    does not fail the import: the earlier time is still true, and only makes the database look older than it is.
+    """
+    (recorded,) = connection.execute("SELECT last_import FROM _state").fetchone()
+    if recorded is not None and abs(began - recorded) < tolerance_seconds:
+        return
+    try:
+        with transactions.busy_timeout(connection, _PATIENCE_SECONDS):
+            connection.execute("UPDATE _state SET last_import = ?", (began,))
+    except sqlite3.OperationalError as error:
+        logger.debug("The time of this import was not recorded: %s", error)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dbimport.store import migrations, mounts
+from dbimport.store import journal, migrations
 from dbimport.store.migrations import Step
 
 
@@ -13,7 +13,7 @@ class StoreConfig:
     steps: tuple[Step, ...] = migrations.STEPS
     migrates: bool = True  # opening an existing database to write brings it to the latest format
     busy_seconds: float = 30.0  # how long to wait for another program's lock
-    mounts_file: str = mounts.FILE
+    mounts_file: str = journal.FILE
 
 
 DEFAULT_CONFIG = StoreConfig()

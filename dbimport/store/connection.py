@@ -8,10 +8,10 @@ import urllib.parse
 from collections.abc import Iterator
 
 from dbimport.common import forks
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import DatabaseChangedError, DatabaseRefusedError, ImporterBusyError, SqliteCode, sqlite_code
 from dbimport.native import extension
-from dbimport.store import checkpoints, earlier_formats, journal, migrations, mounts, sharing
+from dbimport.store import checkpoints, earlier_formats, journal, migrations, sharing
 from dbimport.store.config import DEFAULT_CONFIG, StoreConfig
 from dbimport.store.journal import Journal
 from dbimport.store.journal import path_of as path_of
@@ -157,7 +157,7 @@ def _minding_the_mount(path: str, config: StoreConfig) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        if path and sqlite_code(error) == SqliteCode.IOERR and mounts.holding(path, config.mounts_file).refuses_locks:
+        if path and sqlite_code(error) == SqliteCode.IOERR and journal.holding(path, config.mounts_file).refuses_locks:
             raise DatabaseRefusedError(
                 f"{path} is on a mount with the option noflock, and SQLite cannot work without locks. Keep the "
                 "database on a local disk, such as $TMPDIR, and copy it here to store it. The logs can stay. Or have "

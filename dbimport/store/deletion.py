@@ -3,7 +3,7 @@
 import sqlite3
 
 from dbimport.store import rows, tables
-from dbimport.store.segments import OF_SERIES
+from dbimport.store.scalars import layout
 from dbimport.store.tables import Owner
 
 
@@ -33,10 +33,7 @@ def delete_tag_if_unused(connection: sqlite3.Connection, tag_id: int) -> None:
 
 def _delete_series(connection: sqlite3.Connection, series_id: int) -> None:
     """Points and the rows of items go first, while the rows that lead to them are still there."""
-    id_ranges = connection.execute(
-        f"SELECT first_id, first_id + count FROM _segments WHERE {OF_SERIES}", (series_id,)
-    ).fetchall()
-    connection.executemany("DELETE FROM _points WHERE id >= ? AND id < ?", id_ranges)
+    layout.delete_from(connection, series_id)
     for table in tables.owned_by(Owner.ITEM):
         connection.execute(
             f"DELETE FROM {table.name} WHERE item_id IN (SELECT item_id FROM _items WHERE series_id = ?)", (series_id,)

@@ -11,14 +11,14 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dbimport.store import migrations, old_secrets, setting_layers
+from dbimport.store import migrations, old_rows, setting_layers
 from dbimport.store.migrations import Step
 
 # By format, the tables of the latest whose rows it has in another shape.
 _RESHAPED = {
     2: {
         "_layers": "SELECT rowid AS layer_id, NULL AS digest, {plain} AS plain, {special} AS special "
-        "FROM main._settings".format_map(old_secrets.MASKED_COLUMNS["_settings"]),
+        "FROM main._settings".format_map(old_rows.MENDED_COLUMNS["_settings"]),
         "_run_layers": "SELECT run_id, family, slot, rank, origin, rowid AS layer_id FROM main._settings",
     },
 }
@@ -37,7 +37,7 @@ class _Schema(NamedTuple):
 def present_as_latest(connection: sqlite3.Connection, version: int, steps: Sequence[Step]) -> None:
     if version == migrations.latest_version(steps):
         return
-    old_secrets.define_functions(connection)
+    old_rows.define_functions(connection)
     for statement in _adapters(version, tuple(steps)):
         connection.execute(statement)
 
@@ -61,7 +61,7 @@ def _adapters(version: int, steps: tuple[Step, ...]) -> list[str]:
             statements.append(f"CREATE TEMP {table.definition}")
             continue
         present = {column: column for column in earlier.tables[name].defaults}
-        masked = old_secrets.MASKED_COLUMNS.get(name, {}) if version <= old_secrets.LAST_FORMAT else {}
+        masked = old_rows.MENDED_COLUMNS.get(name, {}) if version <= old_rows.LAST_FORMAT else {}
         if masked or table.defaults.keys() != present.keys():
             values = table.defaults | present | masked
             columns = [f"{values[column]} AS {column}" for column in table.defaults]

@@ -58,3 +58,32 @@ SELECT run_id, name,
             THEN CAST(value AS INTEGER) ELSE value END,
        type, 'hparams', 1001 - 1.0 / (1 + distance)
 FROM _hparams_of_runs CROSS JOIN _hparams USING (item_id);
+
+-- The lowest and the highest value are finite. Points are scanned only if a segment's extreme is not.
+DROP VIEW scalar_summary;
+CREATE VIEW scalar_summary AS
+SELECT experiment, run, tag,
+       (SELECT sum(count) FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown) AS count,
+       earliest.step AS first_step, latest.step AS last_step, latest.value AS last_value,
+       lowest.value AS min_value, lowest.step AS step_of_min, highest.value AS max_value, highest.step AS step_of_max
+FROM _named_tags t
+CROSS JOIN _points latest ON latest.id = (
+  SELECT first_id + count - 1 FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown
+  ORDER BY file_time DESC, file DESC, file_id DESC, first_seq DESC LIMIT 1)
+LEFT JOIN _points earliest ON earliest.id = (
+  SELECT first_id FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown
+  ORDER BY file_time, file, file_id, first_seq LIMIT 1)
+LEFT JOIN _points lowest ON lowest.id = coalesce((
+  SELECT iif(abs(min_value) < 9e999, first_id + min_at, NULL) FROM _tag_segments g
+  WHERE g.tag_id = t.tag_id AND shown AND min_at IS NOT NULL
+  ORDER BY min_value, file_time, file, file_id, first_seq LIMIT 1), (
+  SELECT id FROM _tag_segments g CROSS JOIN _points ON id >= first_id AND id < first_id + count
+  WHERE g.tag_id = t.tag_id AND shown AND abs(value) < 9e999
+  ORDER BY value, file_time, file, file_id, first_seq, id LIMIT 1))
+LEFT JOIN _points highest ON highest.id = coalesce((
+  SELECT iif(abs(max_value) < 9e999, first_id + max_at, NULL) FROM _tag_segments g
+  WHERE g.tag_id = t.tag_id AND shown AND max_at IS NOT NULL
+  ORDER BY max_value DESC, file_time, file, file_id, first_seq LIMIT 1), (
+  SELECT id FROM _tag_segments g CROSS JOIN _points ON id >= first_id AND id < first_id + count
+  WHERE g.tag_id = t.tag_id AND shown AND abs(value) < 9e999
+  ORDER BY value DESC, file_time, file, file_id, first_seq, id LIMIT 1));

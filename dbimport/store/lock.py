@@ -16,7 +16,7 @@ import time
 from typing import Any
 
 from dbimport.errors import ImporterBusyError
-from dbimport.store import mounts
+from dbimport.store import journal
 
 _PATIENCE_SECONDS = 0.25  # `status` holds the lock for an instant to see whether anyone does
 _NOTE_BYTES = 4096
@@ -64,7 +64,7 @@ def check_no_unseen_holder(database: str, mounts_file: str) -> None:
             host = json.loads(file.read(_NOTE_BYTES))["host"]
     except (OSError, ValueError, LookupError, TypeError):
         return
-    if host != _this_host() and (option := mounts.holding(database, mounts_file).local_lock_option):
+    if host != _this_host() and (option := journal.holding(database, mounts_file).local_lock_option):
         raise ImporterBusyError(
             f"An importer on {host} is writing {database}, whose mount has the option {option}, so that locks do not "
             "reach other machines. Work on that machine, or move the database to a local disk. If that importer was "
@@ -107,7 +107,7 @@ class ImporterLock:
             self._since = time.time()
             self._last_cycle = None
             self._write_note(None)
-            if mounts.holding(self._database, mounts.FILE).local_lock_option:
+            if journal.holding(self._database, journal.FILE).local_lock_option:
                 with contextlib.suppress(OSError):
                     os.fsync(self._descriptor)  # other machines must see the note before the first write
         self._depth += 1
@@ -133,7 +133,7 @@ class ImporterLock:
         path = _lock_path(self._database)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
-            check_no_unseen_holder(self._database, mounts.FILE)
+            check_no_unseen_holder(self._database, journal.FILE)
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             with contextlib.suppress(FileNotFoundError):
                 # The last holder may have unlinked the file that we opened.

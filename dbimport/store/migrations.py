@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dbimport.errors import DatabaseRefusedError, SqliteCode, sqlite_code
-from dbimport.store import checkpoints, old_secrets, setting_layers
+from dbimport.store import checkpoints, old_rows, setting_layers
 from dbimport.store.transactions import transaction
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
-    old_secrets.take_out(connection)
+    old_rows.mend(connection)
     connection.create_function("_layer_digest", 2, setting_layers.digest_of)
     _run_file(connection, "format3.sql")
     setting_layers.derive(connection)
@@ -119,7 +119,7 @@ def create(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
 
 def take_pending(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
     """Brings a database to the latest format, in the caller's transaction."""
-    with old_secrets.overwriting_what_is_deleted(connection):
+    with old_rows.overwriting_what_is_deleted(connection):
         for step in pending(connection, steps):
             _take_step(connection, step)
 

@@ -1,4 +1,9 @@
-"""Moves rows in bulk: through the kernel, or else many to a statement, which is twice as fast as one each."""
+"""Inserts rows in bulk.
+
+The *feed* is the kernel's virtual table, from which one INSERT ... SELECT takes any number of rows. That is a fifth
+cheaper than binding parameters, and leaves the GIL to the loaders. A caller's own connection may lack it, and then gets
+many rows to a statement, which is twice as fast as one each.
+"""
 
 import contextlib
 import functools
@@ -10,11 +15,9 @@ from collections.abc import Iterable, Sequence
 
 from dbimport import native
 from dbimport.common import lulls
-from dbimport.errors import SqliteCode, sqlite_code
-from dbimport.events import columns
 from dbimport.events.framing import Bytes
-from dbimport.store import feed
 
+FEED = "_dbimport_feed"
 _ROWS_PER_INSERT = 128
 _LONG_INSERT_ROWS = 1000  # fewer are done before a loader could use the time
 
@@ -39,7 +42,15 @@ def insert_statement(table: str, names: str, row_count: int) -> str:
 @functools.cache
 def _feed_statement(table: str, names: str) -> str:
     feed_columns = ", ".join(f"c{index}" for index, _ in enumerate(names.split(",")))
-    return f"INSERT OR FAIL INTO {table} ({names}) SELECT {feed_columns} FROM {feed.TABLE}"
+    return f"INSERT OR FAIL INTO {table} ({names}) SELECT {feed_columns} FROM {FEED}"
+
+
+def has_feed(connection: sqlite3.Connection) -> bool:
+    try:
+        connection.execute(f"SELECT 1 FROM {FEED}").close()
+    except sqlite3.OperationalError:
+        return False
+    return True
 
 
 def _take_feed(connection: sqlite3.Connection, table: str, names: str, row_count: int) -> None:
@@ -53,7 +64,7 @@ def insert(connection: sqlite3.Connection, table: str, names: str, rows: Sequenc
     """Each row has a value for each of `names`. SQLite is fastest when those are in the table's order."""
     if not rows:
         return
-    if feed.is_on(connection):
+    if has_feed(connection):
         width = names.count(",") + 1
         native.kernel.feed_tuples(tuple(rows), width, lambda: _take_feed(connection, table, names, len(rows)))
         return
@@ -69,7 +80,7 @@ def insert_packed(connection: sqlite3.Connection, table: str, names: str, layout
     if not rows:
         return
     codes = layout.format.lstrip("=")
-    if feed.is_on(connection):
+    if has_feed(connection):
         row_count = len(rows) // layout.size
         native.kernel.feed_packed(rows, codes, lambda: _take_feed(connection, table, names, row_count))
         return
@@ -78,18 +89,6 @@ def insert_packed(connection: sqlite3.Connection, table: str, names: str, layout
     statement = insert_statement(table, names, _ROWS_PER_INSERT)
     connection.executemany(statement, many_rows.iter_unpack(memoryview(rows)[:rest_start]))
     insert(connection, table, names, list(layout.iter_unpack(rows[rest_start:])))
-
-
-def read_points(connection: sqlite3.Connection, first_id: int, end_id: int) -> bytes:
-    """As columns.ROWs. The kernel's aggregate packs them several times as fast as Python can fetch them."""
-    points = "FROM _points WHERE id >= ? AND id < ?"
-    ids = (first_id, end_id)
-    try:
-        return connection.execute(f"SELECT _dbimport_rows(value, wall_time, step) {points}", ids).fetchone()[0] or b""
-    except sqlite3.OperationalError as error:
-        if sqlite_code(error) != SqliteCode.ERROR:  # which a connection without the aggregate gives
-            raise
-    return columns.pack_rows(connection.execute(f"SELECT step, wall_time, value {points}", ids))
 
 
 def next_id(connection: sqlite3.Connection, table: str) -> int:

@@ -7,7 +7,7 @@ table's id must hold such ids, because a merge renumbers by that name.
 import enum
 from typing import NamedTuple
 
-from dbimport.store.segments import OF_SERIES
+from dbimport.store.scalars.layout import OF_SERIES, POINTS, SEGMENTS
 
 
 class Owner(enum.Enum):
@@ -64,7 +64,7 @@ TABLES = (
     Table("_file_problems", Owner.FILE),
     Table("_session_logs", Owner.FILE),
     Table("_series", Owner.SERIES, id_column="series_id"),
-    Table("_segments", Owner.SERIES, lookup=OF_SERIES),
+    Table(SEGMENTS, Owner.SERIES, lookup=OF_SERIES),
     Table("_pruned_series", Owner.SERIES),
     Table("_items", Owner.SERIES, id_column="item_id"),
     Table("_parts", Owner.ITEM),
@@ -72,7 +72,7 @@ TABLES = (
     Table("_hparams", Owner.ITEM),
     Table("_histogram_sums", Owner.ITEM),
     Table("_clips", Owner.ITEM),
-    Table("_points", Owner.SEGMENT),
+    Table(POINTS, Owner.SEGMENT),
 )
 
 

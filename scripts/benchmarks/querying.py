@@ -2,9 +2,12 @@
 
 import functools
 import shutil
+import sys
+from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.harness import DBIMPORT, POINTS, Bench, Result, at_least, at_most, printed, python, run
+from benchmarks.importing import FROM_CHECKOUT, THIS_CHECKOUT
 
 # As for tbparse, imports are left out of the time.
 DATAFRAME = """
@@ -97,4 +100,32 @@ def answers(bench: Bench) -> None:
         at_most(f"{what} ({result.seconds:.2f} s), against runs", result.seconds / runs.seconds, 5)
 
 
-CASES = [dataframe, best_runs, plot, answers, export, hand_over]
+def answers_against_checkout(bench: Bench) -> None:
+    """Each checkout answers from a database that it has imported itself."""
+    if bench.against is None:
+        print("left out: it needs --against DIR")
+        return
+    checkouts = (THIS_CHECKOUT, bench.against)
+
+    def command(checkout: Path, workload: str, *words: object) -> Result:
+        db = bench.scratch / f"{workload}-{checkouts.index(checkout)}.db"
+        return python(FROM_CHECKOUT, checkout.resolve(), *words, "--db", db)
+
+    for checkout in checkouts:
+        run([sys.executable, "-m", "compileall", "-q", checkout / "dbimport"])
+        for workload in ("sweep", "scalars"):
+            command(checkout, workload, "reload", bench.logs(workload))
+    for question in (
+        ("sweep", "runs", "--min", "eval/metric_1", "-n", 5),
+        ("sweep", "table", "eval/metric_1", "--rows", "lr", "--cols", "optimizer", "--value", "tail:10%"),
+        ("sweep", "check"),
+        ("scalars", "table", "train/metric_0", "--value", "mean"),
+        ("scalars", "check"),
+        ("scalars", "export", "-o", bench.scratch / "out.parquet"),
+    ):
+        this, other = bench.in_turns(*(functools.partial(command, checkout, *question) for checkout in checkouts))
+        what = f"{question[1]} on {question[0]} ({this.seconds:.2f} s), against the other checkout"
+        at_most(what, this.seconds / other.seconds, 1.1)
+
+
+CASES = [dataframe, best_runs, plot, answers, export, hand_over, answers_against_checkout]

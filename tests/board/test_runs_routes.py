@@ -101,7 +101,7 @@ def test_the_copied_command_draws_the_same(served, view, tmp_path):
     chart = served[1].ask("chart", tag="loss", columns=1500, **view)
     _, name, *arguments = shlex.split(chart["command"])
     given = cli.commands[name].make_context(name, arguments).params
-    del given["path"]
+    del given["path"], given["tags"]
     axes = dbimport.open(given.pop("db")).plot(output=tmp_path / "p.png", **given)
     for ax, panel in zip(axes if isinstance(axes, list) else [axes], chart["panels"], strict=True):
         drawn = [line.get_ydata() for line in ax.lines if line.get_linewidth() == 1.5]

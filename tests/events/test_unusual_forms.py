@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from dbimport import native
-from dbimport.analysis import arrays
 from dbimport.events import histograms, tensors
 from dbimport.events.decoder import Decoder
 from dbimport.events.framing import Check
 from dbimport.events.model import BadValueError
 from dbimport.events.tags import TagBook
+from dbimport.series import arrays
+from dbimport.store import old_rows
 from tests import logs
 
 NUMBERS = [1, 2.5, -3, 0, math.inf]
@@ -85,13 +86,17 @@ def test_empty_buckets_beyond_min_and_max_have_no_width(use_kernel):
 
 
 def test_edges_that_were_stored_reversed_read_ordered():
-    stored = "[[1.5,1,0],[1,3,4],[3,2.5,0]]"
+    stored = old_rows.ordered_edges("[[1.5,1,0],[1,3,4],[3,2.5,0]]")
     assert arrays.to_array("histogram", None, None, stored).tolist() == [[1.5, 1.5, 0], [1.5, 2.5, 4], [2.5, 2.5, 0]]
     assert arrays.buckets("[]").shape == (0, 3)
 
 
 def test_edges_stay_where_min_and_max_were_never_set():
-    assert arrays.buckets("[[0,-3,0],[-3,-2,4],[-2,0,0]]").tolist() == [[0, -3, 0], [-3, -2, 4], [-2, 0, 0]]
+    assert arrays.buckets(old_rows.ordered_edges("[[0,-3,0],[-3,-2,4],[-2,0,0]]")).tolist() == [
+        [0, -3, 0],
+        [-3, -2, 4],
+        [-2, 0, 0],
+    ]
 
 
 @given(st.lists(st.tuples(EDGES, st.sampled_from([0, 0, 1])), min_size=1, max_size=5), EDGES, EDGES)

@@ -65,7 +65,7 @@ def test_nan_and_infinities_round_trip(ws):
     ws.reload()
     assert ws.column("SELECT value FROM scalars WHERE tag = 'loss'") == [None, math.inf, 2, -math.inf, None]
     assert [row[2:] for row in ws.rows("SELECT * FROM scalar_summary ORDER BY tag")] == [
-        ("loss", 5, 0, 4, None, -math.inf, 3, math.inf, 1),
+        ("loss", 5, 0, 4, None, 2, 2, 2, 2),
         ("nan", 5, 0, 4, None, None, None, None, None),
     ]
 

@@ -277,9 +277,8 @@ def test_no_name_leaves_the_folder_or_meets_another(ws):
     assert [found[number] for number in range(1, len(ordinary) - 3)] == ordinary[1:-3]
     assert found[len(ordinary)] == "A" and found[0].startswith("a (") and {found[6], found[7]} == set(ordinary[-2:])
     assert not any("tfevents" in name for name in found.values())
-    assert len(list(ws.path.rglob("*.dbimport/"))) == 1 and len(list(ws.exported.rglob("events.out.tfe*"))) == len(
-        found
-    )
+    assert sum(path.is_dir() for path in ws.path.rglob("*.dbimport")) == 1
+    assert len(list(ws.exported.rglob("events.out.tfe*"))) == len(found)
 
     ws.logs = ws.path / "more"
     ws.write(logs.scalar(99))

@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 import dbimport
-from dbimport.analysis import questions
-from dbimport.analysis.groups import Averaging
 from dbimport.export import blob_files, formats
 from dbimport.runs.grouping import Grouping
 from dbimport.runs.selection import Selection
+from dbimport.store.read import snapshot
+from dbimport.tables import points
 from tests import logs
 
 HOSTILE = [
@@ -63,13 +63,10 @@ def test_every_format_holds_the_dataframe(ws, extension, options):
     expected = db.groups(**options) if "group_regex" in options else db.scalars(**options)
     pd.testing.assert_frame_equal(read.astype(expected.dtypes), expected, check_exact=True, check_categorical=False)
 
-    if "group_regex" in options:
-        question = questions.grouped_scalars(Selection(), Grouping(regex="run"), Averaging())
-    else:
-        question = questions.wide_scalars(Selection(), "last") if options else questions.scalars(Selection())
+    shape = points.Shape(grouping=Grouping(regex="run") if "group_regex" in options else None, wide="wide" in options)
     whole = pd.read_parquet(path) if extension == "parquet" else path.read_bytes()
-    with questions.ask(ws.db, question) as answer:
-        formats.write(answer, path, extension, chunk_cells=50)
+    with snapshot.take(ws.db) as state:
+        formats.write(points.scalars(state, Selection(), shape), path, extension, chunk_cells=50)
     if extension == "parquet":
         pd.testing.assert_frame_equal(pd.read_parquet(path), whole, check_exact=True, check_categorical=False)
     else:
@@ -158,12 +155,13 @@ def test_a_failed_export_leaves_nothing(ws, hostile, name, kind):
 
     (folder := ws.path / "folder").mkdir()
     (folder / "out.csv").write_text("as it was")
-    with pytest.raises(OSError, match="went away"), questions.ask(ws.db, questions.scalars(Selection())) as answer:
+    with pytest.raises(OSError, match="went away"), snapshot.take(ws.db) as state:
+        answer = points.scalars(state, Selection(), points.Shape())
         if kind == "images":
             blob_files.write(failing(hostile.blobs()), folder / name)
         else:
             answer = answer._replace(pieces=failing(answer.pieces))
-            formats.write(answer, folder / name, formats.choose(name, None), chunk_cells=1)
+            formats.write(answer, folder / name, name.rpartition(".")[2], chunk_cells=1)
     assert os.listdir(folder) == ["out.csv"] and (folder / "out.csv").read_text() == "as it was"
     with pytest.raises(dbimport.UsageError, match="is a database"):
         hostile.export(ws.db, format="csv")

@@ -14,7 +14,7 @@ import dbimport
 from dbimport.importing.config import Tuning
 from dbimport.store import connection
 from dbimport.store.lock import ImporterLock
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 from tests import logs, seams
 
 

@@ -17,7 +17,7 @@ from dbimport.importing.importer import Importer
 from dbimport.importing.requests import OptionChanges, Request
 from dbimport.importing.scheduling import Limits
 from dbimport.store.write.messages import EventBatch
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 from tests import logs
 from tests.board import servers
 

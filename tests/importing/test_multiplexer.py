@@ -11,7 +11,7 @@ from dbimport.importing.config import ImportConfig, Tuning
 from dbimport.importing.importer import Importer
 from dbimport.importing.requests import Request
 from dbimport.store import providers
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 from tests import logs
 from tests.logs import scalar, scalars
 

@@ -8,7 +8,7 @@ from dbimport import native
 from dbimport.common import lulls
 from dbimport.importing import pipeline
 from dbimport.importing.config import Tuning
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 from tests import logs, seams
 
 

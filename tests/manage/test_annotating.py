@@ -50,7 +50,7 @@ def test_it_needs_runs_and_a_change(db):
         ({"label": "x"}, "which runs"),
         ({"run": "a"}, "what to change"),
         ({"run": "a", "label": ""}, "empty"),
-        ({"run": "a", "set": "lr=0.1"}, "as a mapping"),
+        ({"run": "a", "set": "lr=0.1"}, "takes Mapping"),
     ):
         with pytest.raises(dbimport.UsageError, match=message):
             db.annotate(**arguments)

@@ -6,7 +6,7 @@ import pytest
 
 from dbimport import native
 from dbimport.events import columns, histograms
-from dbimport.export import spelling
+from dbimport.export import formats
 from tests import logs
 
 pytestmark = pytest.mark.skipif(not native.AVAILABLE, reason="the kernel is not built")
@@ -85,13 +85,13 @@ def test_kernel_spells_tables_as_python_does():
     )
     is_masked = dice.random(len(floats)) < 0.1
     given = [floats, whole, np.ma.MaskedArray(floats, is_masked), np.ma.MaskedArray(whole, is_masked), is_masked]
-    columns = tuple(spelling.text_column(",", column, repr) for column in given)
+    columns = tuple(formats.text_column(",", column, repr) for column in given)
     expected = [
         "".join(f",{cell!r}" for cell in row) for row in zip(*(column.tolist() for column in given), strict=True)
     ]
-    for spell in (native.kernel.spell, spelling.python_spell):
+    for spell in (native.kernel.spell, formats.python_spell):
         assert spell(columns, b"\n", len(floats)).decode().splitlines() == expected
     with pytest.raises(ValueError):
         native.kernel.spell(columns, b"", len(floats) + 1)
     with pytest.raises(IndexError):
-        native.kernel.spell((spelling.TextColumn(b"", codes=np.ones(1, np.int32), texts=(b"",)),), b"", 1)
+        native.kernel.spell((formats.TextColumn(b"", codes=np.ones(1, np.int32), texts=(b"",)),), b"", 1)

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dbimport
-from dbimport.runs import expressions
+from dbimport.series import expressions
+from dbimport.series.conditions import Condition
 from tests import logs
 
 CONFIGS = {
@@ -117,7 +118,7 @@ WORDS = ["a", "1", "1e", "e", "not", "and", "or", "in", "is", "null", "like", "m
 def test_any_text_parses_or_is_refused(tokens):
     for text in ("".join(tokens), " ".join(tokens)):
         try:
-            assert expressions.parse(text).text == text
+            assert Condition.parse(text).text == text
         except expressions.ExpressionError as error:
             assert 0 <= error.position <= len(text)
 

@@ -11,10 +11,10 @@ import dbimport
 from dbimport.importing.config import ImportConfig, Tuning
 from dbimport.importing.importer import Importer
 from dbimport.importing.requests import Request
-from dbimport.store import connection, mounts
+from dbimport.store import connection, journal
 from dbimport.store.config import StoreConfig
 from dbimport.store.lock import ImporterLock
-from dbimport.store.write.policy import CommitPolicy
+from dbimport.store.write.writer import CommitPolicy
 from tests import logs
 
 NORMAL, EXTRA = 1, 3
@@ -93,7 +93,7 @@ def test_where_locks_are_local_an_importer_on_another_machine_keeps_everyone_out
     note.write_text(json.dumps({"pid": 1, "host": "node7"}))
     assert ws.reload().points == 1  # where locks work, a note without one is a dead importer's
 
-    monkeypatch.setattr(mounts, "FILE", config.mounts_file)
+    monkeypatch.setattr(journal, "FILE", config.mounts_file)
     with ImporterLock(str(ws.db)):
         connection.open_existing(ws.db, config=config).close()
     note.write_text(json.dumps({"pid": 1, "host": "node7"}))

@@ -10,12 +10,13 @@ import dbimport
 from dbimport import native
 from dbimport.events import columns
 from dbimport.native import extension
-from dbimport.store import connection, feed, providers, rows
+from dbimport.store import connection, providers, rows
+from dbimport.store.scalars import layout
 from tests import logs
 
 pytestmark = pytest.mark.skipif(not native.AVAILABLE, reason="the kernel is not built")
 
-SELECT = f"SELECT c0, c1 FROM {feed.TABLE}"
+SELECT = f"SELECT c0, c1 FROM {rows.FEED}"
 
 
 @pytest.fixture
@@ -39,17 +40,17 @@ def test_an_import_without_the_feed_gives_the_same_database(ws):
         multiplexer = dbimport.DbImportMultiplexer(lambda: plain)
         multiplexer.AddRunsFromDirectory(ws.logs, "exp")
         multiplexer.Reload()
-        assert not feed.is_on(plain)
+        assert not rows.has_feed(plain)
     assert logs.dump(ws.db) == ws.clean_import()
 
 
 def test_a_providers_connection_gets_the_feed_and_no_other_does(ws):
     with providers.borrow(lambda: sqlite3.connect(ws.db)) as borrowed:
-        assert feed.is_on(borrowed)
+        assert rows.has_feed(borrowed)
         with pytest.raises(sqlite3.OperationalError, match=r"not authorized|no such function"):
             borrowed.execute("SELECT load_extension('anything')")
     with contextlib.closing(sqlite3.connect(ws.db)) as other:
-        assert not feed.is_on(other)
+        assert not rows.has_feed(other)
 
 
 def test_a_reader_gets_points_packed_by_the_kernel(ws):
@@ -58,9 +59,9 @@ def test_a_reader_gets_points_packed_by_the_kernel(ws):
     statements = []
     with contextlib.closing(connection.open_existing(ws.db)) as reader:
         reader.set_trace_callback(statements.append)
-        points = columns.ROW.iter_unpack(rows.read_points(reader, 1, 3))
+        points = columns.ROW.iter_unpack(layout.read_points(reader, 1, 3))
         assert repr([(step, value) for step, _, value in points]) == repr([(-3, float("nan")), (2**63 - 1, 2.0)])
-        assert rows.read_points(reader, 3, 9) == b""
+        assert layout.read_points(reader, 3, 9) == b""
     assert len(statements) == 2 and all("_dbimport_rows" in statement for statement in statements)
 
 
@@ -70,11 +71,11 @@ def test_giving_the_feed_waits_for_no_lock(db, tmp_path):
     with contextlib.closing(extension.open_with(lambda: sqlite3.connect(tmp_path / "any.db", timeout=60))) as other:
         assert time.monotonic() < gives_up
         db.execute("ROLLBACK")
-        assert feed.is_on(other)
+        assert rows.has_feed(other)
 
 
 def test_rows_that_sqlite_does_not_take_are_an_error(db):
-    db.execute(f"CREATE TEMP TABLE {feed.TABLE} (c0, c1)")
+    db.execute(f"CREATE TEMP TABLE {rows.FEED} (c0, c1)")
     with pytest.raises(sqlite3.InternalError, match="took 0 of 1 rows"):
         rows.insert(db, "t", "a, b", [(1, 2)])
 

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 import dbimport
-from dbimport.analysis import questions
 from dbimport.runs.selection import Selection
 from dbimport.store.read import snapshot
+from dbimport.tables import points
 from tests import logs
 
 POINTS = 3000
@@ -68,7 +68,7 @@ def test_a_training_script_can_import_and_read_as_it_exits(long):
 @pytest.mark.parametrize("long", ["wal"], indirect=True)
 def test_a_change_after_the_snapshot_began_does_not_show(long):
     with snapshot.take(long.db) as state:
-        answer = questions.scalars(Selection())(state)
+        answer = points.scalars(state, Selection(), points.Shape())
         dbimport.open(long.db).remove(run=RUNS[-1])
         (frame,) = answer.frames(None)
     assert len(frame["step"]) == len(RUNS) * (POINTS + 2) and frame["value"][-2] == len(RUNS) - 1

@@ -4,10 +4,11 @@ import contextlib
 import itertools
 import shlex
 
-from dbimport.analysis.curves import EVERYWHERE
 from dbimport.board.runs_tab.views import View
+from dbimport.database import select
 from dbimport.errors import UsageError
-from dbimport.runs.selection import Selection, chosen_runs, hidden_runs, select
+from dbimport.runs.selection import Selection, chosen_runs, hidden_runs
+from dbimport.series.curves import EVERYWHERE
 from dbimport.store.read import tags
 from dbimport.store.read.snapshot import RunRow, Snapshot
 

@@ -7,10 +7,12 @@ import json
 import mimetypes
 import sqlite3
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import cachetools
 from tensorboard import plugin_util
 from tensorboard.backend import http_util
 from tensorboard.plugins import base_plugin
@@ -18,19 +20,38 @@ from werkzeug.wrappers import Request, Response
 from werkzeug.wsgi import wrap_file
 
 from dbimport.board import lanes
-from dbimport.board.runs_tab import charts, messages, tables
-from dbimport.board.runs_tab.cache import Cache
+from dbimport.board.naming import Naming, Scope
+from dbimport.board.runs_tab import charts, tables
 from dbimport.board.runs_tab.page import Page
 from dbimport.board.runs_tab.permissions import Permissions
 from dbimport.board.runs_tab.tables import Json
 from dbimport.board.runs_tab.views import View
-from dbimport.board.scope import Scope
-from dbimport.common import names
 from dbimport.errors import DbImportError, UsageError, explain
 from dbimport.export import formats
-from dbimport.manage import annotating
-from dbimport.runs.selection import Selection
 from dbimport.store.read import snapshot
+
+_ANSWER_BYTES = 32_000_000
+
+
+class Cache:
+    """It is replaced and never cleared, so a thread that still reads an older snapshot cannot spoil a newer cache."""
+
+    def __init__(self, revisions: tuple[int, ...], facts: dict[object, Any], naming: Naming) -> None:
+        self.revisions = revisions
+        self.facts = facts  # for Snapshot.share: the runs and their settings
+        self.naming = naming
+        self._answers: cachetools.LRUCache[object, bytes] = cachetools.LRUCache(_ANSWER_BYTES, getsizeof=len)
+        self._lock = threading.Lock()
+
+    def get(self, key: object) -> bytes | None:
+        with self._lock:
+            return self._answers.get(key)
+
+    def put(self, key: object, answer: bytes) -> None:
+        if len(answer) <= _ANSWER_BYTES:
+            with self._lock:
+                self._answers[key] = answer
+
 
 _Handler = Callable[[Request], Response]
 
@@ -54,7 +75,6 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         self._scope = scope
         self._permissions = permissions
         self._cache: Cache | None = None
-        messages.install()
 
     def is_active(self) -> bool:
         return True
@@ -69,7 +89,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
             "/findings": tables.findings,
             "/diff": tables.diff,
             "/tags": charts.tag_names,
-            "/chart": functools.partial(charts.chart, db=names.from_os(self._db)),
+            "/chart": charts.chart,
         }
         handlers: dict[str, _Handler] = {route: functools.partial(self._ask, each) for route, each in questions.items()}
         handlers |= {"/state": self._state, "/download": self._download, "/annotate": self._annotate}
@@ -81,6 +101,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
     @contextlib.contextmanager
     def _page(self, request: Request) -> Iterator[tuple[Page, Cache]]:
         with snapshot.take(self._db) as state:
+            state.remarks.log_nothing()
             cache = self._cache  # read once, since another thread may replace it
             revisions = state.revisions()
             if cache is None or cache.revisions != revisions:
@@ -88,7 +109,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
                 state.share(facts)
                 cache = self._cache = Cache(revisions, facts, self._scope.naming(state, with_hidden=True))
             state.share(cache.facts)
-            yield Page(state, cache.naming.runs(plugin_util.experiment_id(request.environ))), cache
+            yield Page(self._db, state, cache.naming.runs(plugin_util.experiment_id(request.environ))), cache
 
     def _ask(self, question: Callable[[Page, View], Json], request: Request) -> Response:
         view = _view_of(request)
@@ -96,9 +117,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         with self._page(request) as (page, cache):
             answer = cache.get(key)
             if answer is None:
-                with messages.collecting() as warnings:
-                    found = question(page, view)
-                answer = _encoded(found | {"warnings": warnings})
+                answer = _encoded(question(page, view) | {"warnings": page.state.remarks.warnings})
                 cache.put(key, answer)
         return _respond(answer)
 
@@ -116,7 +135,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         is_table = view.flag("table")
         with contextlib.ExitStack() as on_failure:
             file = on_failure.enter_context(tempfile.TemporaryFile())
-            with self._page(request) as (page, _), messages.collecting():
+            with self._page(request) as (page, _):
                 answer = tables.run_table_of(page, view).as_answer() if is_table else charts.points(page, view)
                 formats.write(answer, file, "csv")
             on_failure.pop_all()
@@ -131,11 +150,11 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         if refusal := self._permissions.why_not_this_edit(request):
             return _respond(_encoded({"error": refusal}), 403)
         view = _view_of(request)
-        note = view.field("note", str)
-        changes = annotating.Changes.parse(view.texts("label"), view.texts("unlabel"), note, settings=None, unset=None)
         with self._page(request) as (page, _):
-            runs = page.named(view.texts("runs"))
-        changed = annotating.annotate(self._db, Selection().within(runs), changes)
+            chosen = page.within(page.named(view.texts("runs")))
+        changed = chosen.annotate(
+            label=view.texts("label"), unlabel=view.texts("unlabel"), note=view.field("note", str)
+        )
         return _respond(_encoded({"changed": len(changed)}))
 
 

@@ -4,21 +4,18 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
-from dbimport.analysis import differences, direction, ranking, run_table
-from dbimport.analysis.checks import engine
-from dbimport.analysis.metrics import Metric
-from dbimport.analysis.run_table import RunTable
+from dbimport import vocabulary
 from dbimport.board import lanes
 from dbimport.board.runs_tab.page import Page, colour_of
 from dbimport.board.runs_tab.views import View
 from dbimport.common.names import natural_order
 from dbimport.errors import NoMatchError
-from dbimport.runs import conditions, expressions, pruned, settings
-from dbimport.runs.selection import Selection, chosen_runs
+from dbimport.runs import settings
+from dbimport.series import conditions, expressions
 from dbimport.settings.model import JsonText, Value
 from dbimport.store.read import annotations, tags
-from dbimport.store.read.points import PointFilter
 from dbimport.store.read.snapshot import RunRow
+from dbimport.tables.ranking import Metric, RunTable
 
 Json = dict[str, Any]
 
@@ -38,7 +35,7 @@ def plain(value: Any) -> Any:
 
 def names(page: Page, _: View) -> Json:
     """What the pickers and the completion of conditions offer."""
-    runs = list(page.runs.values())
+    runs = list(page.by_name.values())
     known = settings.of_all_runs(page.state)
     values: dict[str, set[Value]] = defaultdict(set)
     for run in runs[:: math.ceil(len(runs) / _SAMPLED_RUNS) or 1]:
@@ -61,22 +58,14 @@ def names(page: Page, _: View) -> Json:
 def run_table_of(page: Page, view: View) -> RunTable:
     """With the view's columns, or else with a few that tell the runs apart."""
     try:
-        runs = chosen_runs(page.state, page.selection(view))
+        chosen = page.chosen(view)
     except conditions.UnknownNameError:
         raise
     except NoMatchError:
-        runs = []
-    runs.sort(key=lambda run: natural_order(page.names[run]))
-    table = run_table.of_runs(page.state, runs)
+        chosen = page.within([])
     metrics = view.metrics()
-    if metrics is None:
-        metrics = _telling_metrics(page, list(page.runs.values()))
-    tag_names = {metric.tag for metric in metrics}
-    its_tags = [tag for name in tag_names for tag in tags.scalar_tags_named(page.state, runs, name)]
-    ranking.add_metrics(table, metrics, its_tags, PointFilter())
-    pruned.warn_of_runs(page.state, runs, tag_names)
-    for metric in metrics:
-        ranking.warn_of_doubtful_values(table.entries, metric)
+    table = chosen.run_table(_telling_metrics(page, list(page.by_name.values())) if metrics is None else metrics)
+    table.entries.sort(key=lambda entry: natural_order(page.names[entry.run]))
     is_chosen = view.field("settings", list) is not None
     table.asked_for = list(view.texts("settings")) if is_chosen else _telling_settings(table)
     return table
@@ -88,12 +77,12 @@ def table(page: Page, view: View) -> Json:
     entries = found.entries
 
     def readings(metric: Metric) -> Json:
-        points = [entry.readings[metric].point if metric in entry.readings else None for entry in entries]
+        outcomes = [entry.readings[metric] for entry in entries]
         return {
             "which": metric.which,
             "tag": metric.tag,
-            "values": [point and plain(point.value) for point in points],
-            "steps": [point and plain(point.step) for point in points],
+            "values": [plain(each.value) for each in outcomes],
+            "steps": [plain(each.x) for each in outcomes],
         }
 
     def values(name: str) -> Json:
@@ -101,7 +90,7 @@ def table(page: Page, view: View) -> Json:
         return {"name": name, "values": [plain(entry.settings.get(name)) for entry in entries], "absent": absent}
 
     return {
-        "total": len(page.runs),
+        "total": len(page.by_name),
         "runs": [page.names[entry.run] for entry in entries],
         "colours": [colour_of(entry.run) for entry in entries],
         "last_writes": [plain(entry.last_write_time) for entry in entries],
@@ -110,24 +99,20 @@ def table(page: Page, view: View) -> Json:
         "notes": [entry.note for entry in entries],
         "metrics": list(map(readings, found.metrics)),
         "settings": list(map(values, found.asked_for)),
-        "varying": _varying(found),
+        "varying": sorted(found.varying_names(), key=natural_order),
     }
-
-
-def _varying(table: RunTable) -> list[str]:
-    return sorted(table.varying_names(), key=natural_order)
 
 
 def _telling_settings(table: RunTable) -> list[str]:
     """Of those that vary, the ones that most runs have, and of those the briefest."""
-    varying = _varying(table)
+    varying = sorted(table.telling_names(), key=natural_order)
     runs_with = Counter(name for entry in table.entries for name in entry.settings)
     chosen = sorted(table.briefest(varying), key=lambda name: -runs_with[name])[:_DEFAULT_SETTINGS]
     return [name for name in varying if name in chosen]
 
 
 def _telling_metrics(page: Page, runs: list[RunRow]) -> list[Metric]:
-    in_order = sorted(tags.scalar_names(page.state, runs), key=direction.as_a_result)
+    in_order = sorted(tags.scalar_names(page.state, runs), key=vocabulary.as_a_result)
     return [Metric("last", name) for name in in_order[:_DEFAULT_METRICS]]
 
 
@@ -135,7 +120,7 @@ def findings(page: Page, _: View) -> Json:
     """Of all the page's runs, so that one answer serves every condition."""
     lanes.move_to(lanes.Lane.BULK)
     by_run = defaultdict(list)
-    for each in engine.findings(page.state, Selection(hidden=True).within(page.runs.values())) if page.runs else ():
+    for each in page.check().found if page.by_name else ():
         record = {"finding": each.kind, "tag": each.tag, "step": plain(each.step), "detail": each.detail}
         by_run[page.names[each.run]].append(record)
     return {"runs": [{"run": name, "findings": found} for name, found in by_run.items()]}
@@ -145,7 +130,8 @@ def diff(page: Page, view: View) -> Json:
     """A row has a value for each run, and the indices of the runs that have none."""
     runs = page.named(view.texts("runs"))
     lanes.expect(*tags.scalar_volume(page.state, runs))
-    comparison = differences.compare(page.state, runs, Selection(), view.tracing())
+    tracing = view.tracing()
+    comparison = page.within(runs).diff(x=tracing.x, smoothing=tracing.smoothing)._replace(runs=runs)
     rows = [
         {
             "kind": each.kind,

@@ -4,15 +4,15 @@ import json
 import math
 from typing import TypeVar, cast, get_args
 
-from dbimport.analysis.charts import Design
-from dbimport.analysis.curves import EVERYWHERE, Span
-from dbimport.analysis.lines import BandKind, Viewport
-from dbimport.analysis.metrics import Metric
-from dbimport.analysis.tracing import Tracing
+from dbimport.charts.lines import BandKind, Viewport
+from dbimport.charts.panels import Design
 from dbimport.common import names
 from dbimport.errors import UsageError
 from dbimport.runs.grouping import Grouping
-from dbimport.store.read.points import Landmark
+from dbimport.series.curves import EVERYWHERE, Span
+from dbimport.series.tracing import Tracing
+from dbimport.store.scalars.reading import Landmark
+from dbimport.tables.ranking import Metric
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""What the two sinks have in common."""
+"""What a sink is, and the default one, which hands batches to the writer as they are."""
 
 import abc
 
@@ -21,3 +21,10 @@ class EventSink(abc.ABC):
 
     def close(self) -> None:  # noqa: B027 (most sinks hold nothing)
         """Releases what the sink holds. It commits nothing."""
+
+
+class SqliteWriterEventSink(EventSink):
+    """Stores what the loaders decoded."""
+
+    def write_batch(self, batch: EventBatch) -> None:
+        self.writer.add_batch(batch)

@@ -1,7 +1,8 @@
 """The sink that takes its values from TensorFlow's import op.
 
 Tags, steps, wall times and offsets come from the loader as they do for the other sink, and so does every value that
-the op drops or gets wrong. docs/import-op.md lists those.
+the op drops or gets wrong. It rejects bool and bfloat16, gives a legacy histogram a wrong first edge, reads zeros where
+a tensor's numbers are in another type's field, and drops graphs, hyperparameters, session logs and audio's fields.
 """
 
 import dataclasses

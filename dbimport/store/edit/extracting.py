@@ -9,7 +9,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dbimport.events.columns import ROW
 from dbimport.store import (
     catalog,
     connection,
@@ -24,7 +23,8 @@ from dbimport.store import (
 from dbimport.store.blobs import LINKED, store_blobs
 from dbimport.store.links import LinkReader
 from dbimport.store.rows import AMONG, among
-from dbimport.store.segments import OF_SERIES
+from dbimport.store.scalars import copying
+from dbimport.store.scalars.layout import SEGMENTS
 from dbimport.store.tables import Owner, Table
 
 _Row = dict[str, Any]
@@ -114,8 +114,9 @@ class _Copier:
             Owner.ITEM: (of_items, among(series_ids)),
         }
         for table in tables.owned_by(*_NUMBERED_BY_SHIFTING):
-            if table.name == "_segments":
-                self._insert(table, self._segments_with_their_points(table, series_ids))
+            if table.name == SEGMENTS:
+                segments = (row for series_id in series_ids for row in self._rows(table, table.of_owner, series_id))
+                self._insert(table, copying.with_their_points(self._source, self._target, segments))
             elif table.name == "Runs":  # shards may each have a run of one name
                 found = self._rows(table, *choices[Owner.RUN])
                 self._insert(table, (row | {"run_name": self._run_names[row["run_id"]]} for row in found))
@@ -173,26 +174,6 @@ class _Copier:
         sql = "SELECT digest, data FROM _whole_blobs WHERE blob_id = ?"
         digest, data = self._source.execute(sql, (part["blob_id"],)).fetchone()
         return digest, data
-
-    def _segments_with_their_points(self, table: Table, series_ids: list[int]) -> Iterator[_Row]:
-        """Copies the points of each segment that it yields, to ids that leave no holes."""
-        next_packed_id = rows.next_id(self._target, "_points")
-        (next_loose_id,) = self._target.execute("SELECT max(id) + 1 FROM _points WHERE id < 0").fetchone()
-        if next_loose_id is None:
-            (next_loose_id,) = self._column("SELECT min(id) FROM _points")
-        for series_id in series_ids:
-            for segment in self._rows(table, OF_SERIES, series_id):
-                count = segment["count"]
-                points = rows.read_points(self._source, segment["first_id"], segment["first_id"] + count)
-                if segment["loose"]:
-                    numbered = [(*point, id_) for id_, point in enumerate(ROW.iter_unpack(points), next_loose_id)]
-                    rows.insert(self._target, "_points", "step, wall_time, value, id", numbered)
-                    yield segment | {"first_id": next_loose_id}
-                    next_loose_id += count
-                else:
-                    rows.insert_packed(self._target, "_points", "step, wall_time, value", ROW, points)
-                    yield segment | {"first_id": next_packed_id}
-                    next_packed_id += count
 
     def _column(self, sql: str, *parameters: object) -> list[Any]:
         return [value for (value,) in self._source.execute(sql, parameters)]

@@ -6,12 +6,12 @@ All others are shifted past the target's highest.
 
 import sqlite3
 from collections.abc import Callable
-from typing import NamedTuple
 
 from dbimport.store import catalog, rows, setting_layers, tables, transactions
 from dbimport.store.blobs import LINKED, store_blobs
 from dbimport.store.edit import editing, imported
 from dbimport.store.joins import rules
+from dbimport.store.scalars import copying
 from dbimport.store.tables import Owner, Table
 
 _COPIED_ROW_FOR_ROW = (Owner.RUN, Owner.FILE, Owner.SERIES, Owner.ITEM)
@@ -19,13 +19,6 @@ _DIRECTORIES_KNOWN_TWICE = """
     SELECT min(run_id), max(run_id)
     FROM _run_dirs WHERE run_id NOT IN (SELECT joined_id FROM _pieces)
     GROUP BY source_id, directory HAVING count(*) > 1"""
-
-
-class _PointShifts(NamedTuple):
-    """What is added to the ids of points."""
-
-    packed: int  # to the positive ones
-    loose: int  # to the negative ones
 
 
 def absorb(target: sqlite3.Connection, uri: str) -> None:
@@ -41,8 +34,7 @@ def absorb(target: sqlite3.Connection, uri: str) -> None:
 
 
 def _copy(target: sqlite3.Connection) -> None:
-    shifts = _point_shifts(target)
-    translations = {"first_id": f"first_id + CASE WHEN loose THEN {shifts.loose} ELSE {shifts.packed} END"}
+    translations = {"first_id": copying.merge_points(target)}
     for table in tables.owned_by(*_COPIED_ROW_FOR_ROW):
         if table.id_column:
             highest_id = rows.next_id(target, f"main.{table.name}") - 1
@@ -57,7 +49,6 @@ def _copy(target: sqlite3.Connection) -> None:
 
     for table in tables.owned_by(Owner.SOURCE, *_COPIED_ROW_FOR_ROW):
         _copy_table(target, table, translations)
-    _copy_points(target, shifts)
     _reexamine_sources_with_other_options(target)
     _keep_the_older_import_time(target)
 
@@ -89,34 +80,6 @@ def _copy_table(target: sqlite3.Connection, table: Table, translations: dict[str
     if table.owner is Owner.SOURCE:  # both may have the source, and then the same rows about it
         statement += f" EXCEPT SELECT {columns} FROM main.{table.name}"
     target.execute(statement)
-
-
-def _point_shifts(target: sqlite3.Connection) -> _PointShifts:
-    (loose,) = target.execute(
-        "SELECT coalesce((SELECT max(id) FROM main._points WHERE id < 0) + 1 - "
-        "                (SELECT min(id) FROM other._points WHERE id < 0), 0)"
-    ).fetchone()
-    return _PointShifts(packed=rows.next_id(target, "main._points") - 1, loose=loose)
-
-
-def _copy_points(target: sqlite3.Connection, shifts: _PointShifts) -> None:
-    """SQLite looks up each id that it is given, which doubles the time. Ids without holes can be left to it."""
-    with_ids = (
-        "INSERT OR FAIL INTO main._points (step, wall_time, value, id) "
-        "SELECT step, wall_time, value, id + ? FROM other._points"
-    )
-    target.execute(f"{with_ids} WHERE id < 0", (shifts.loose,))
-    (packed_points,) = target.execute(  # a count without a condition reads no rows
-        "SELECT (SELECT count(*) FROM other._points) - (SELECT count(*) FROM other._points WHERE id <= 0)"
-    ).fetchone()
-    highest_id = rows.next_id(target, "other._points") - 1
-    if packed_points == highest_id:
-        target.execute(
-            "INSERT OR FAIL INTO main._points (step, wall_time, value) "
-            "SELECT step, wall_time, value FROM other._points WHERE id > 0 ORDER BY id"
-        )
-    else:
-        target.execute(f"{with_ids} WHERE id > 0", (shifts.packed,))
 
 
 def _reexamine_sources_with_other_options(target: sqlite3.Connection) -> None:

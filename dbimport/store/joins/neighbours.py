@@ -12,8 +12,9 @@ from collections.abc import Iterable
 from dbimport.logdirs.location import ROOT, lineage
 from dbimport.store.joins import planning
 from dbimport.store.joins.layout import Layout
-from dbimport.store.joins.sub_runs import PHASES, TIME_STAMP, folder_of
+from dbimport.store.joins.sub_runs import folder_of
 from dbimport.store.rows import AMONG, among
+from dbimport.vocabulary import PHASES, TIME_STAMP
 
 _TELLING_NAMES = PHASES | {f"{name}2" for name in PHASES}
 _DIRECTORIES = f"SELECT run_id, directory FROM _run_dirs WHERE source_id {AMONG}"

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from dbimport.common import names
 from dbimport.store.joins.layout import Layout, Member, unnumbered
-from dbimport.store.joins.sub_runs import PHASES, SubRuns
+from dbimport.store.joins.sub_runs import SubRuns
+from dbimport.vocabulary import PHASES
 
 
 class Rule(NamedTuple):

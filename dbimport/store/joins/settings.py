@@ -7,7 +7,7 @@ from dbimport.settings import layers
 from dbimport.settings.model import Layer, Rank, Settings
 from dbimport.store import setting_layers
 from dbimport.store.joins.pieces import Piece
-from dbimport.store.read import hparams
+from dbimport.store.read import annotations
 
 _INHERITED = (Rank.TEXT, Rank.FILE, Rank.PATH)  # the user's own are carried over once, with the labels
 
@@ -37,7 +37,9 @@ def _attempts(pieces: list[Piece]) -> list[list[Piece]]:
 def _layers_of(connection: sqlite3.Connection, attempt: list[Piece]) -> list[Layer]:
     """Winners first. Of one kind of origin, the parent's come before those of its sub-runs."""
     run_ids = [piece.run_id for piece in sorted(attempt, key=lambda piece: bool(piece.prefix))]
-    found = [Layer("hparams", Rank.HPARAMS, "hparams", hparams.of_directory(connection, run_id)) for run_id in run_ids]
+    found = [
+        Layer("hparams", Rank.HPARAMS, "hparams", annotations.of_directory(connection, run_id)) for run_id in run_ids
+    ]
     for family in _INHERITED:
         by_run = setting_layers.load(connection, family, run_ids)
         for run_id in run_ids:

@@ -1,16 +1,12 @@
 """Tells the directories over which a framework spreads one job from those that are runs of their own."""
 
 import posixpath
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from dbimport.settings.model import Settings
 from dbimport.store.joins.layout import Home, Layout, Member
-
-PHASES = frozenset({"train", "training", "val", "valid", "validation", "eval", "test"})
-TIME_STAMP = re.compile(r"[0-9]{9,10}\.[0-9]+")
-"""What PyTorch's add_hparams calls its sub-runs."""
+from dbimport.vocabulary import PHASES, TIME_STAMP
 
 _ROOT = "."
 _HPARAMS_PREFIX = "hparams/"  # a time stamp would give the tags of every run other names

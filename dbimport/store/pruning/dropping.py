@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbimport.events import columns
-from dbimport.events.columns import ROW, SEGMENT, STRETCH
+from dbimport.common.arrays import Array
 from dbimport.store import rows, tables
 from dbimport.store.pruning import marks
-from dbimport.store.pruning.marks import Array, SeriesKey
-from dbimport.store.segments import OF_SERIES, SEGMENT_COLUMNS
+from dbimport.store.pruning.marks import SeriesKey
+from dbimport.store.scalars import editing
 from dbimport.store.tables import Owner
 
-_ROW = np.dtype([("step", np.int64), ("wall_time", np.float64), ("value", np.float64)])
-_SEGMENT = np.dtype([(name, np.int64) for name in ("first_seq", "first_id", "count", "epoch", "orphaned")])
 _ITEM = np.dtype([("item_id", np.int64), ("step", np.int64), ("wall_time", np.float64), ("orphaned", np.int64)])
 
 
@@ -30,10 +27,8 @@ class Points(NamedTuple):
 
 def read(connection: sqlite3.Connection, series: SeriesKey) -> Points:
     if series.kind == "scalar":
-        segments = _segments(connection, series)
-        scalars = _scalars(connection, segments)
-        orphaned = segments["orphaned"].repeat(segments["count"])
-        return Points(scalars["step"], scalars["wall_time"], orphaned != 0, np.empty(0, np.int64), scalars["value"])
+        scalars, orphaned = editing.read(connection, series.series_id)
+        return Points(scalars["step"], scalars["wall_time"], orphaned, np.empty(0, np.int64), scalars["value"])
     sql = "SELECT item_id, step, wall_time, orphaned FROM _items WHERE series_id = ? ORDER BY seq"
     items = np.array(connection.execute(sql, (series.series_id,)).fetchall(), _ITEM)
     no_values = np.full(len(items), np.nan)
@@ -57,8 +52,10 @@ def rearrange(connection: sqlite3.Connection, series: SeriesKey, order: Array, l
     """Leaves the points whose seq is in `order`, in that order. `later_epochs` are by seq, and are added to theirs."""
     is_changed = (order != np.arange(len(order))) | (later_epochs[order] != 0)
     unchanged = int(is_changed.argmax()) if is_changed.any() else len(order)
-    rearranger = _rearrange_scalars if series.kind == "scalar" else _rearrange_items
-    rearranger(connection, series, order, later_epochs, unchanged)
+    if series.kind == "scalar":
+        editing.rearrange(connection, series.series_id, order, later_epochs, unchanged)
+    else:
+        _rearrange_items(connection, series, order, later_epochs, unchanged)
 
 
 def drop_again(connection: sqlite3.Connection, series: SeriesKey) -> bool:
@@ -72,47 +69,6 @@ def drop_again(connection: sqlite3.Connection, series: SeriesKey) -> bool:
         return False
     drop(connection, series, is_doomed)
     return True
-
-
-def _segments(connection: sqlite3.Connection, series: SeriesKey) -> Array:
-    sql = f"SELECT first_seq, first_id, count, epoch, orphaned FROM _segments WHERE {OF_SERIES} ORDER BY first_seq"
-    return np.fromiter(connection.execute(sql, (series.series_id,)), _SEGMENT)
-
-
-def _id_ranges(segments: Array) -> list[tuple[int, int]]:
-    return [(first_id, first_id + count) for first_id, count in segments[["first_id", "count"]].tolist()]
-
-
-def _scalars(connection: sqlite3.Connection, segments: Array) -> Array:
-    return np.frombuffer(b"".join(rows.read_points(connection, *ids) for ids in _id_ranges(segments)), _ROW)
-
-
-def _rearrange_scalars(
-    connection: sqlite3.Connection, series: SeriesKey, order: Array, later_epochs: Array, unchanged: int
-) -> None:
-    """Rewrites the first segment that changes, all later ones and all loose ones at the end of the table."""
-    segments = _segments(connection, series)
-    is_loose = segments["first_id"] < 0
-    moving = segments[is_loose | (segments["first_seq"] + segments["count"] > unchanged)]
-    if not len(moving):
-        return
-    first_seq = int(moving["first_seq"][0])
-    taken = order[first_seq:] - first_seq
-    kept = _scalars(connection, moving)[taken].tobytes()
-    epochs = (moving["epoch"].repeat(moving["count"]) + later_epochs[first_seq:])[taken]
-    orphaned = moving["orphaned"].repeat(moving["count"])[taken]
-
-    connection.executemany("DELETE FROM _points WHERE id >= ? AND id < ?", _id_ranges(moving))
-    connection.execute(f"DELETE FROM _segments WHERE {OF_SERIES} AND first_seq >= ?", (series.series_id, first_seq))
-
-    starts = np.flatnonzero(np.diff(epochs, prepend=-1) | np.diff(orphaned, prepend=-1))
-    stretches = b"".join(
-        STRETCH.pack(series.series_id, first_seq + start, count, epochs[start], orphaned[start])
-        for start, count in zip(starts, np.diff(starts, append=len(epochs)), strict=True)
-    )
-    new_segments = columns.segments(kept, stretches, rows.next_id(connection, "_points"))
-    rows.insert_packed(connection, "_points", "step, wall_time, value", ROW, kept)
-    rows.insert_packed(connection, "_segments", SEGMENT_COLUMNS, SEGMENT, new_segments)
 
 
 def _rearrange_items(

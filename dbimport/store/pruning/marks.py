@@ -6,11 +6,11 @@ seq, that stays the same when damage elsewhere in the file heals. A mark takes a
 
 import sqlite3
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+from dbimport.common.arrays import Array
 
 _MARK_WIDTH = 3
 _NOT_READ_YET = -1

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbimport.common.arrays import Array
 from dbimport.settings import summaries
 from dbimport.store import blobs
 from dbimport.store.joins import copies, pieces, tags
 from dbimport.store.pruning import dropping, marks
-from dbimport.store.pruning.marks import Array, SeriesKey
+from dbimport.store.pruning.marks import SeriesKey
 from dbimport.store.read import sizes
 
 _SERIES_OF_TAG = """

@@ -4,24 +4,17 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from dbimport.store.pruning import PRUNED_POINTS
-from dbimport.store.read import order, sampling
-from dbimport.store.read.sampling import Point
+from dbimport.store.read import order
 from dbimport.store.rows import AMONG, among
+from dbimport.store.scalars import sampling
+from dbimport.store.scalars.layout import highest_step
 
 _MAX_INDEXED_TAGS = 32  # beyond this, reading a run's tags is quicker than looking each up
 
-# Each query that finds series has a gap, {tag_condition}. A series' stored max_step counts its orphans and its
-# pruned points, so where there are any, the highest step is looked up among the points that are left.
+# Each query that finds series has a gap, {tag_condition}.
 _DESCRIBED_SERIES = f"""
     SELECT run_id, tag_name, t.tag_id, kind, data_class, plugin_data, display_name, description,
-      max(CASE WHEN (orphans = 0 OR show_orphans) AND {PRUNED_POINTS} = 0 THEN max_step
-        WHEN kind = 'scalar' THEN (
-          SELECT max(max_step) FROM _segments
-          WHERE loose IN (0, 1) AND series_id = s.series_id AND (show_orphans OR NOT orphaned))
-        ELSE (
-          SELECT max(step) FROM _items WHERE series_id = s.series_id AND (show_orphans OR NOT orphaned))
-        END) AS last_step,
+      max({highest_step(with_orphans="show_orphans")}) AS last_step,
       max(newest_wall_time) AS max_wall_time, max(max_parts) AS max_parts
     FROM _state CROSS JOIN Tags t CROSS JOIN _series s ON s.tag_id = t.tag_id
     WHERE plugin_name = ? AND run_id {AMONG} {{tag_condition}}
@@ -29,10 +22,6 @@ _DESCRIBED_SERIES = f"""
 _BARE_SERIES = f"""
     SELECT run_id, tag_name, tag_id, kind, data_class FROM Tags
     WHERE plugin_name = ? AND run_id {AMONG} {{tag_condition}}"""
-_LAST_SCALARS = f"""
-    SELECT j.value AS tag_id, step, wall_time, p.value FROM json_each(?) j CROSS JOIN _points p ON p.id = (
-      SELECT first_id + count - 1 FROM _tag_segments g WHERE g.tag_id = j.value AND shown
-      ORDER BY {order.SEGMENTS_NEWEST_FIRST} LIMIT 1)"""
 
 
 class SeriesRow(NamedTuple):
@@ -103,12 +92,6 @@ def find(
 def _can_look_up(tags: Collection[str]) -> bool:
     """The names travel as JSON, where SQLite may cut one short at a NUL."""
     return len(tags) <= _MAX_INDEXED_TAGS and all(tag.isprintable() for tag in tags)
-
-
-def last_scalars(connection: sqlite3.Connection, tag_ids: Iterable[int]) -> dict[int, Point]:
-    """The last written point of each tag that has any to show."""
-    found = connection.execute(_LAST_SCALARS, (among(tag_ids),))
-    return {tag_id: (step, wall_time, value) for tag_id, step, wall_time, value in found}
 
 
 def items(connection: sqlite3.Connection, tag_id: int, limit: int) -> list[ItemRow]:

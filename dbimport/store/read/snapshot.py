@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from dbimport.common.names import claim_name
-from dbimport.common.paths import Path
+from dbimport.common.names import Path, claim_name
+from dbimport.common.remarks import Remarks
 from dbimport.errors import DatabaseRefusedError
 from dbimport.store import connection, migrations, shards, transactions
 from dbimport.store.config import DEFAULT_CONFIG, StoreConfig
@@ -56,6 +56,8 @@ class Snapshot:
     def __init__(self, connections: list[sqlite3.Connection]) -> None:
         self.connections = connections
         self.held = contextlib.ExitStack()  # what must end with a reading
+        self.remarks = Remarks()  # those that nobody takes are logged at its end
+        self.held.callback(self.remarks.log)
         self._results: dict[object, Any] = {}
 
     def once(self, read: "Callable[[Snapshot], T]") -> T:
@@ -149,7 +151,9 @@ def editing(db: Path, config: StoreConfig = DEFAULT_CONFIG, only_renames: bool =
         for each in opened:
             # Exclusive, so that all shards commit.
             stack.enter_context(transactions.transaction(each, exclusive=True, only_renames=only_renames))
-        yield Snapshot(opened)
+        state = Snapshot(opened)
+        with state.held:
+            yield state
 
 
 @contextlib.contextmanager
@@ -160,4 +164,6 @@ def rehearsing(db: Path) -> Iterator[Snapshot]:
         for each in opened:
             stack.enter_context(transactions.rehearsal(each))
             migrations.take_pending(each, config.steps)
-        yield Snapshot(opened)
+        state = Snapshot(opened)
+        with state.held:
+            yield state

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dbimport.store.pruning import PRUNED_POINTS
 from dbimport.store.read.snapshot import RunRow, Snapshot
@@ -17,6 +17,31 @@ class TagRow(NamedTuple):
     plugin: str
     tag_id: int
     connection: sqlite3.Connection
+
+
+class StepRange(NamedTuple):
+    """Both ends are included."""
+
+    first: int
+    last: int
+
+    def holds(self, steps: Any) -> Any:
+        """For each of an array of steps."""
+        return (steps >= self.first) & (steps <= self.last)
+
+
+ALL_STEPS = StepRange(-(2**63), 2**63 - 1)
+
+
+class PointFilter(NamedTuple):
+    """Which of a tag's points are wanted."""
+
+    steps: StepRange = ALL_STEPS
+    orphans: bool = False  # include them, even if the database hides them
+
+
+def parameters(tag: TagRow, wanted: PointFilter) -> dict[str, int]:
+    return {"tag_id": tag.tag_id, "orphans": wanted.orphans, "first": wanted.steps.first, "last": wanted.steps.last}
 
 
 def tags_of(state: Snapshot, runs: Iterable[RunRow], kind: str, plugins: Collection[str] = ()) -> list[TagRow]:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dbimport.common.paths import Path
+from dbimport.common.names import Path
 from dbimport.errors import SqliteCode, UsageError, sqlite_code
 from dbimport.store import connection, earlier_formats
 from dbimport.store.read import snapshot

@@ -11,9 +11,9 @@ from dbimport.events import columns
 from dbimport.events.columns import GROUP, Summary
 from dbimport.events.model import Decoded, Item, Tag
 from dbimport.store.records import FileState, Run
+from dbimport.store.scalars.writing import ScalarWriter
 from dbimport.store.write import restarts
 from dbimport.store.write.items import ItemWriter
-from dbimport.store.write.scalars import ScalarWriter
 from dbimport.store.write.series import RunSeries, SeriesTable
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from dbimport.events.columns import is_usable_time
 from dbimport.events.model import NEVER_ORPHANED, SESSION_START
 from dbimport.store import rows
+from dbimport.store.scalars.writing import ScalarWriter
 from dbimport.store.write.items import ItemWriter
-from dbimport.store.write.scalars import ScalarWriter
 from dbimport.store.write.series import RunSeries, Series, SeriesTable
 
 _EVERY_STEP = -(2**63)

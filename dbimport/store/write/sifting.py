@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbimport.common.arrays import Array
 from dbimport.events.columns import POINT
 from dbimport.events.model import SESSION_START, Decoded, SessionLog, Tag, skip_word
 from dbimport.store import files, rows
 from dbimport.store.pruning import dropping, marks
-from dbimport.store.pruning.marks import Array, SeriesKey
+from dbimport.store.pruning.marks import SeriesKey
 from dbimport.store.records import LedgerChunk
 from dbimport.store.write.messages import EventBatch, Reread
 from dbimport.store.write.series import RunSeries

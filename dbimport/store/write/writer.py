@@ -23,13 +23,21 @@ from dbimport.store.records import FileState, LedgerChunk, PathState, Run
 from dbimport.store.transactions import Store
 from dbimport.store.write import points, pruned
 from dbimport.store.write.messages import EventBatch, Note, PathChanged, RereadEnded
-from dbimport.store.write.policy import CommitPolicy
 
 if TYPE_CHECKING:
     from dbimport.store.write.sifting import Sieves
 
 _BYTES_PER_TAG = 256 * POINT.size  # a run with many tags commits later, so that its segments are not tiny
 _ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides its data
+
+
+@dataclass(frozen=True)
+class CommitPolicy:
+    """A commit is due as soon as any one of these limits is reached."""
+
+    row_bytes: int = 6 << 20  # of rows, which cost time to write
+    total_bytes: int = 28 << 20  # of rows, blobs and the like, which cost memory
+    seconds: float = 1.0  # since the commit before
 
 
 @dataclass(slots=True)

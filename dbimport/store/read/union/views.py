@@ -13,7 +13,7 @@ import re
 import sqlite3
 from typing import NamedTuple
 
-from dbimport.store import connection, migrations, old_secrets
+from dbimport.store import connection, migrations, old_rows
 from dbimport.store.read import status
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.union import computed, parts
@@ -86,8 +86,8 @@ def _attach(scratch: sqlite3.Connection, part: Part, alias: str, views: list[str
     uri = connection.reading_uri(part.connection)
     is_attachable = uri is not None and status.journal(part.connection) == "rollback"
     stored = {name for (name,) in part.connection.execute("SELECT name FROM main.sqlite_master")}
-    if migrations.version(part.connection) <= old_secrets.LAST_FORMAT:
-        stored -= old_secrets.MASKED_VIEWS
+    if migrations.version(part.connection) <= old_rows.LAST_FORMAT:
+        stored -= old_rows.MENDED_VIEWS
     selects = {}
     for view in views:
         columns = list(_schema().public[view])

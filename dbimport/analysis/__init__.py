@@ -1,1 +1,0 @@
-"""Answers computed from points: tables, rankings and statistics across runs."""

@@ -1,0 +1,95 @@
+"""Runs every check on a selection. Peers need not be selected, so a run's findings do not depend on what else is."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dbimport.checks import empty, model, stalled
+from dbimport.checks.flat import Flat
+from dbimport.checks.model import Finding
+from dbimport.checks.non_finite import NonFinite
+from dbimport.checks.spikes import Spikes
+from dbimport.runs.matching import matching
+from dbimport.runs.selection import Selection, chosen_runs, hidden_runs, warn_of_missing, warn_of_pruned
+from dbimport.store.read import outlines, status
+from dbimport.store.read.outlines import Outline
+from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.read.tags import PointFilter
+from dbimport.store.scalars import bulk
+from dbimport.tables import frames
+from dbimport.tables.frames import Answer, Piece
+
+
+class Findings(NamedTuple):
+    found: list[Finding]
+
+    def as_answer(self) -> Answer:
+        found = self.found
+        steps = np.ma.masked_array([each.step or 0 for each in found], [each.step is None for each in found], np.int64)
+        columns: dict[str, frames.Column] = {
+            "experiment": [each.run.experiment for each in found],
+            "run": [each.run.name for each in found],
+            "tag": [each.tag for each in found],
+            "finding": [each.kind for each in found],
+            "step": steps,
+            "detail": [each.detail for each in found],
+        }
+        return Answer(list(columns), [column[:0] for column in columns.values()], [Piece((), list(columns.values()))])
+
+
+def findings(
+    state: Snapshot, selection: Selection, now: float | None = None, batch_points: int = bulk.BATCH_POINTS
+) -> Findings:
+    """In order of run, tag and step. Silence is measured up to `now`, or else up to the last import."""
+    runs = chosen_runs(state, selection)
+    warn_of_missing(state, runs)
+    chosen = set(runs)
+    experiments = {run.experiment for run in runs}
+    neighbours = [run for run in state.runs() if run.experiment in experiments]
+    of_neighbours = outlines.of_runs(state, neighbours)
+    ignored = hidden_runs(state, neighbours) - chosen
+    visible = [each for each in of_neighbours if each.run not in ignored]
+
+    scalars = [each for each in visible if each.kind == "scalar"]
+    tags = matching(state.remarks, "scalar tag", {each.tag for each in scalars if each.run in chosen}, selection.tags)
+    series = [each for each in scalars if each.tag in tags and each.run in chosen]
+    others = [each for each in scalars if each.tag in tags and each.run not in chosen]
+    warn_of_pruned(state, runs, tags if selection.tags else None)
+
+    now = status.last_import(state) if now is None else now
+    with np.errstate(all="ignore"):  # values may be as large as a float can be, and sigmas zero
+        found = [
+            each for each in _in_values(state, series, others, selection.points, batch_points) if each.run in chosen
+        ]
+    found += stalled.findings(state, {each.run for each in series}, visible, now)
+    found += empty.findings(runs, of_neighbours)
+    status.mention_if_stale(state)
+    return Findings(sorted(found, key=lambda each: (each.run, each.tag or "", each.step or 0, each.kind)))
+
+
+def _in_values(
+    state: Snapshot, series: list[Outline], others: list[Outline], wanted: PointFilter, batch_points: int
+) -> Iterator[Finding]:
+    """Of the `others`, it reads only those whose peers' verdicts depend on them."""
+    both = series + others
+    non_finite = NonFinite(both)
+    flat = Flat(both)
+    spikes = Spikes(series)
+    for batch in bulk.read(state, series, wanted, batch_points):
+        finite = batch.only(np.isfinite(batch.values))
+        non_finite.add(batch)
+        flat.add(finite)
+        spikes.add(finite)
+
+    in_doubt = {model.key(both[at]) for at in np.flatnonzero(non_finite.suspects() | flat.suspects())}
+    witnesses = np.array([at for at in range(len(series), len(both)) if model.key(both[at]) in in_doubt], np.int64)
+    for batch in bulk.read(state, [both[at] for at in witnesses], wanted, batch_points):
+        batch.series = witnesses[batch.series]
+        non_finite.add(batch)
+        flat.add(batch.only(np.isfinite(batch.values)))
+
+    its_peers = model.Peers(both)
+    yield from non_finite.findings(its_peers)
+    yield from flat.findings(its_peers)
+    yield from spikes.findings()

@@ -1,0 +1,94 @@
+"""Which steps and times a run and its tags cover, found without reading points."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dbimport.store.pruning import PRUNED_POINTS
+from dbimport.store.read.snapshot import RunRow, Snapshot
+from dbimport.store.rows import AMONG, among
+from dbimport.store.scalars.layout import highest_step
+
+
+class Extent(NamedTuple):
+    """One tag over all its files, orphans and pruned points included."""
+
+    first_step: int
+    last_step: int
+    first_time: float
+    last_time: float
+    points: int
+
+
+def of_scalars(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, dict[str, Extent]]:
+    """By run and tag. Tags without usable wall times are left out."""
+    sql = f"""
+        SELECT run_id, tag_name, min(first_step), max(max_step),
+               min(first_wall_time), max(newest_wall_time), sum(points + {PRUNED_POINTS})
+        FROM Tags CROSS JOIN _series s USING (tag_id)
+        WHERE run_id {AMONG} AND kind = 'scalar' AND first_wall_time > 0 GROUP BY tag_id"""
+    found: dict[RunRow, dict[str, Extent]] = defaultdict(dict)
+    for connection, runs_by_id in state.by_shard(runs):
+        for run_id, tag, *span in connection.execute(sql, (among(runs_by_id),)):
+            found[runs_by_id[run_id]][tag] = Extent(*span)
+    return dict(found)
+
+
+def last_write_times(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, float]:
+    """The newest wall time of each run's points, of any kind and orphans included. A run may have none."""
+    sql = f"""
+        SELECT run_id, max(newest_wall_time) FROM Tags CROSS JOIN _series USING (tag_id)
+        WHERE run_id {AMONG} AND newest_wall_time > 0 GROUP BY run_id"""
+    return {
+        runs_by_id[run_id]: newest
+        for connection, runs_by_id in state.by_shard(runs)
+        for run_id, newest in connection.execute(sql, (among(runs_by_id),))
+    }
+
+
+_SESSION_STOP = 2
+
+
+_OUTLINES = f"""
+    SELECT run_id, tag_id, tag_name, kind, plugin_name, sum(points - orphans),
+      max({highest_step(with_orphans="0")}),
+      max(newest_wall_time)
+    FROM Tags CROSS JOIN _series s USING (tag_id) WHERE run_id {AMONG} GROUP BY tag_id"""
+
+
+_STOPS = f"""
+    SELECT coalesce(joined_id, run_id), max(wall_time)
+    FROM _session_logs CROSS JOIN _files USING (file_id) LEFT JOIN _pieces USING (run_id)
+    WHERE status = {_SESSION_STOP} AND wall_time NOT NULL GROUP BY 1"""
+
+
+class Outline(NamedTuple):
+    """What is known of one tag of one run without reading its points. It does not count orphans."""
+
+    run: RunRow
+    tag_id: int
+    tag: str
+    kind: str
+    plugin: str
+    points: int
+    last_step: int | None  # None if all its points are orphans
+    last_time: float  # 0 if it has no usable wall time
+
+
+def of_runs(state: Snapshot, runs: Iterable[RunRow]) -> list[Outline]:
+    """Of every kind."""
+    return [
+        Outline(runs_by_id[run_id], *rest)
+        for connection, runs_by_id in state.by_shard(runs)
+        for run_id, *rest in connection.execute(_OUTLINES, (among(runs_by_id),))
+    ]
+
+
+def stop_times(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, float]:
+    """When each run last logged a SessionLog.STOP, if it has."""
+    return {
+        runs_by_id[run_id]: wall_time
+        for connection, runs_by_id in state.by_shard(runs)
+        for run_id, wall_time in connection.execute(_STOPS)
+        if run_id in runs_by_id
+    }

@@ -1,0 +1,95 @@
+"""The scalars of one tag, in written order."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dbimport.common.arrays import POINT, Array
+from dbimport.store.read import order
+from dbimport.store.read.tags import ALL_STEPS, PointFilter, StepRange, TagRow, parameters
+from dbimport.store.scalars.layout import read_points
+
+Landmark = Literal["min", "max", "last"]
+
+_STRETCH_POINTS = 1 << 16  # segments are read together up to about this size
+
+_SHOWN_SEGMENTS = "FROM _tag_segments WHERE tag_id = :tag_id AND (shown OR :orphans)"
+_LANDMARK_IDS = {
+    "min": f"SELECT first_id + min_at {_SHOWN_SEGMENTS} AND min_at NOT NULL ORDER BY min_value, {order.SEGMENTS}",
+    "max": f"SELECT first_id + max_at {_SHOWN_SEGMENTS} AND max_at NOT NULL ORDER BY max_value DESC, {order.SEGMENTS}",
+    "last": f"SELECT first_id + count - 1 {_SHOWN_SEGMENTS} ORDER BY {order.SEGMENTS_NEWEST_FIRST}",
+}
+
+
+class Stretch(NamedTuple):
+    """Consecutive scalars of a tag."""
+
+    points: Array  # of POINT
+    orphaned: bool
+
+    @classmethod
+    def of(cls, rows: bytes, orphaned: bool, steps: StepRange) -> "Stretch":
+        """Segments are read whole, so `rows` may have other steps too."""
+        points = np.frombuffer(rows, POINT)
+        return cls(points if steps == ALL_STEPS else points[steps.holds(points["step"])], orphaned)
+
+
+class StepValue(NamedTuple):
+    step: int
+    value: float
+
+
+@dataclass(slots=True)
+class IdRange:
+    first: int
+    end: int
+    orphaned: bool
+
+    def is_continued_by(self, first_id: int, orphaned: bool) -> bool:
+        return first_id == self.end and orphaned == self.orphaned and self.end - self.first < _STRETCH_POINTS
+
+
+def stretches(tag: TagRow, wanted: PointFilter) -> Iterator[Stretch]:
+    """In parts of bounded size."""
+    for ids in id_ranges(tag, wanted):
+        yield Stretch.of(read_points(tag.connection, ids.first, ids.end), ids.orphaned, wanted.steps)
+
+
+def id_ranges(tag: TagRow, wanted: PointFilter) -> list[IdRange]:
+    """Where its stretches are."""
+    sql = f"""
+        SELECT first_id, count, orphaned {_SHOWN_SEGMENTS} AND max_step >= :first AND min_step <= :last
+        ORDER BY {order.SEGMENTS}"""
+    ranges: list[IdRange] = []
+    for first_id, size, orphaned in tag.connection.execute(sql, parameters(tag, wanted)):
+        if ranges and ranges[-1].is_continued_by(first_id, orphaned):
+            ranges[-1].end += size
+        else:
+            ranges.append(IdRange(first_id, first_id + size, bool(orphaned)))
+    return ranges
+
+
+def landmark(tag: TagRow, which: Landmark, orphans: bool) -> StepValue | None:
+    """The first lowest, the first highest or the last scalar. The first two may be infinite. No point is scanned."""
+    sql = f"SELECT step, value FROM _points WHERE id = ({_LANDMARK_IDS[which]} LIMIT 1)"
+    found = tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans}).fetchone()
+    if found is None:
+        return None
+    step, value = found
+    return StepValue(step, math.nan if value is None else value)
+
+
+def count(tag: TagRow, orphans: bool) -> int:
+    """Of its scalars."""
+    sql = f"SELECT total(count) {_SHOWN_SEGMENTS}"
+    return int(tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans}).fetchone()[0])
+
+
+def step_range(tag: TagRow, orphans: bool) -> StepRange | None:
+    """The lowest and the highest step of its scalars."""
+    sql = f"SELECT min(min_step), max(max_step) {_SHOWN_SEGMENTS}"
+    first, last = tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans}).fetchone()
+    return None if first is None else StepRange(first, last)

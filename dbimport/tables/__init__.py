@@ -1,0 +1,1 @@
+"""Answers that have rows: points, rankings, results over seeds, differences and listings."""

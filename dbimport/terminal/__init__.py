@@ -1,1 +1,0 @@
-"""Text for people. Data goes to stdout and messages to stderr, and text from logs is made harmless on its way."""
