@@ -82,7 +82,7 @@ class Database:
         tag: Globs = None,
         *,
         wide: bool = False,
-        repeats: Repeats = "last",
+        repeats: Repeats | None = None,
         x: str = "step",
         smoothing: float = 0.0,
         bins: int | None = None,
@@ -94,7 +94,7 @@ class Database:
 
         With "time" or a tag as `x`, there is a column `x` too. `bins` averages each run within that many intervals.
         """
-        shape = Shape(Tracing(x, smoothing), None, Averaging(repeats=repeats, bins=bins), wide)
+        shape = Shape(Tracing(x, smoothing, repeats), None, Averaging(bins=bins), wide)
         chosen = self._select(tag, selection)
         return self._points("scalars", lambda state: points.scalars(state, chosen, shape), arrow, chunk_rows)
 
@@ -149,6 +149,7 @@ class Database:
         descending: bool | None = None,
         limit: int | None = None,
         columns: Globs = None,
+        repeats: Repeats | None = None,
         format: Format | None = None,
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
@@ -158,7 +159,9 @@ class Database:
         The best come first, by the first of those columns or else by the column `sort`. `columns` narrows the settings.
         """
         tags = {"min": names.globs(min), "max": names.globs(max), "last": names.globs(last)}
-        how = ranking.Ranking(tags, sort, descending, limit, names.globs(columns), format in printing.FOR_PEOPLE)
+        how = ranking.Ranking(
+            tags, sort, descending, limit, names.globs(columns), repeats, format in printing.FOR_PEOPLE
+        )
         chosen = self._select(tag, selection)
         return self._answer(lambda state: ranking.rank(state, chosen, how), arrow, format)
 
@@ -185,7 +188,7 @@ class Database:
         confidence: float = 0.95,
         grid: int | None = None,
         bins: int | None = None,
-        repeats: Repeats = "last",
+        repeats: Repeats | None = None,
         x: str = "step",
         smoothing: float = 0.0,
         arrow: bool = False,
@@ -200,7 +203,7 @@ class Database:
         that many intervals.
         """
         grouping = Grouping(names.globs(group_by), group_regex)
-        shape = Shape(Tracing(x, smoothing), grouping, Averaging(confidence, grid, repeats, bins))
+        shape = Shape(Tracing(x, smoothing, repeats), grouping, Averaging(confidence, grid, bins))
         chosen = self._select(tag, selection)
         return self._points("scalars", lambda state: points.scalars(state, chosen, shape), arrow, chunk_rows)
 
@@ -213,7 +216,7 @@ class Database:
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
-        """A row for each finding: non-finite, stalled, flat, spike or empty. Healthy runs give none."""
+        """A row for each finding: non-finite, diverged, stalled, flat, spike or empty. Healthy runs give none."""
         chosen = self._select(tag, selection)
         return self._answer(lambda state: engine.findings(state, chosen), arrow, format)
 
@@ -229,6 +232,8 @@ class Database:
         smoothing: float | None = None,
         confidence: float = 0.95,
         best: Literal["min", "max"] | None = None,
+        compare: Literal["rows", "cols"] | None = None,
+        repeats: Repeats | None = None,
         group_regex: str | None = None,
         format: Format | None = None,
         arrow: bool = False,
@@ -247,6 +252,8 @@ class Database:
             smoothing=smoothing,
             confidence=confidence,
             best=best,
+            compare=compare,
+            repeats=repeats,
         )
         chosen = self._select(tag, selection)
         return self._answer(lambda state: results.table(state, chosen, layout), arrow, format)
@@ -258,6 +265,7 @@ class Database:
         tag: Globs = None,
         x: str = "step",
         smoothing: float = 0.0,
+        repeats: Repeats | None = None,
         format: Format | None = None,
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
@@ -265,7 +273,7 @@ class Database:
         """The settings that differ between the runs, and their tags' values at the last x that all have reached."""
         patterns = tuple(pattern for given in runs for pattern in names.globs(given))
         chosen = self._select(tag, selection)
-        tracing = Tracing(x, smoothing)
+        tracing = Tracing(x, smoothing, repeats)
         return self._answer(lambda state: differences.compare(state, patterns, chosen, tracing), arrow, format)
 
     @checked
@@ -300,7 +308,7 @@ class Database:
         kind: Kind | None = None,
         format: Literal["csv", "jsonl", "json", "parquet", "tfevents", "sqlite"] | None = None,
         wide: bool = False,
-        repeats: Repeats = "last",
+        repeats: Repeats | None = None,
         group_by: Globs = None,
         group_regex: str | None = None,
         confidence: float = 0.95,
@@ -316,8 +324,8 @@ class Database:
         every kind, and a table has scalars. If it fails, `output` is as it was.
         """
         grouping = Grouping(names.globs(group_by), group_regex)
-        averaging = Averaging(confidence, grid, repeats, bins)
-        shape = Shape(Tracing(x, smoothing), grouping if grouping.is_given else None, averaging, wide)
+        averaging = Averaging(confidence, grid, bins)
+        shape = Shape(Tracing(x, smoothing, repeats), grouping if grouping.is_given else None, averaging, wide)
         chosen = self._select(tag, selection)
         with self._reading() as state:
             exporting.export(state, output, chosen, kind, format, shape)
@@ -340,6 +348,7 @@ class Database:
         confidence: float = 0.95,
         grid: int | None = None,
         bins: int | None = None,
+        repeats: Repeats | None = None,
         ax: Any = None,
         output: Path | None = None,
         terminal: bool = False,
@@ -352,7 +361,7 @@ class Database:
         """
         scales = Scales(log, log_x, ylim, xlim)
         design = panels.Design(
-            tracing=Tracing(x, smoothing),
+            tracing=Tracing(x, smoothing, repeats),
             grouping=Grouping(names.globs(group_by), group_regex),
             averaging=Averaging(confidence, grid, bins=bins),
             band=band,
@@ -410,6 +419,7 @@ class Database:
         suggest: bool = False,
         undo: bool = False,
         dry_run: bool = False,
+        force: bool = False,
     ) -> list[dict[str, Any]]:
         """Makes several runs one: called `name`, by what `regex` captures, or by folding `sub_runs` into their parents.
 
@@ -417,8 +427,19 @@ class Database:
         prints: each joined run with its pieces, and how many points joining hides.
         """
         chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
-        request = joining.Request(name, regex, sub_runs, suggest, undo, dry_run)
+        request = joining.Request(name, regex, sub_runs, suggest, undo, dry_run, force)
         return [each._asdict() for each in joining.join(self.path, chosen, request)]
+
+    @checked
+    def split(
+        self, *, experiment: Globs = None, run: Globs = None, where: str | None = None, dry_run: bool = False
+    ) -> list[dict[str, Any]]:
+        """Makes a run of each event file of the runs, also of later ones.
+
+        Returns what `dbimport split --json` prints.
+        """
+        chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
+        return joining.split(self.path, chosen, dry_run)
 
     @checked
     def rename_run(self, old: str, new: str, *, experiment: str | None = None) -> None:

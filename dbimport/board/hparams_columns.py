@@ -15,6 +15,7 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from dbimport.settings import layers
 from dbimport.settings.model import RunSettings
+from dbimport.settings.spellings import dotted
 
 Cell = bool | float | str
 Column = dict[str, Cell]
@@ -84,6 +85,8 @@ def merged_experiment(summaries: Iterable[bytes], columns: Mapping[str, Column],
     merged, *others = declared or [HParamsPluginData(experiment={})]
     experiment = merged.experiment
     _add_declared_columns(experiment, [other.experiment for other in others])
+    for info in experiment.hparam_infos:
+        info.name = info.name if info.name in columns else dotted(info.name)
     infos = {info.name: info for info in experiment.hparam_infos}
     for name, column in columns.items():
         info = infos[name] if name in infos else experiment.hparam_infos.add(name=name)
@@ -99,7 +102,7 @@ def names_in(contents: Iterable[bytes]) -> set[str]:
     for content in map(HParamsPluginData.FromString, set(contents)):
         names.update(info.name for info in content.experiment.hparam_infos)
         names.update(content.session_start_info.hparams)
-    return names
+    return names | set(map(dotted, names))
 
 
 def _declared_metrics(experiment: Any) -> set[Metric]:

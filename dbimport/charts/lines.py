@@ -67,6 +67,7 @@ class Line(NamedTuple):
     quantiles: tuple[Band, ...] = ()  # around a histogram's median, the widest first
     run: RunRow | None = None  # unless it is a group's
     envelope: Envelope | None = None
+    averages_over: str = ""  # the settings that a group's runs differ in, besides seeds
 
     @property
     def label(self) -> str:
@@ -81,7 +82,8 @@ def label_of(namesakes: list[Line]) -> str:
         return name
     most = max(counts)
     fewest = min(filter(None, counts), default=0)
-    return f"{name} (n={most})" if fewest == most else f"{name} (n={fewest}-{most})"
+    over = f", over {namesakes[0].averages_over}" if namesakes[0].averages_over else ""
+    return f"{name} (n={most}{over})" if fewest == most else f"{name} (n={fewest}-{most}{over})"
 
 
 class Viewport(NamedTuple):
@@ -151,7 +153,7 @@ def of_histograms(name: str, tag: TagRow, tracer: Tracer) -> Line | None:
     if not logged:
         return None
     places = np.array([(step, math.nan if time is None else time, 0) for step, time, _ in logged], POINT)
-    x = tracer.axis.placer(tag)(places)
+    x = tracer.axis.placer(tag.run)(places)
     is_placed = ~np.isnan(x)
     median, *edges = np.array([found for _, _, found in logged])[is_placed].T
     bands = tuple(Band(low, high) for low, high in zip(edges[::2], edges[1::2], strict=True))
@@ -163,7 +165,7 @@ def _quantiles_of(stored: str) -> Array:
 
 
 def interpolated(tags: list[TagRow], tracer: Tracer, averaging: Averaging, zoom: Span) -> Averaged | None:
-    read = groups.functions(tags, tracer, averaging.repeats)
+    read = groups.functions(tags, tracer)
     if not read.curves:
         return None
     read = read._replace(chosen=read.chosen.within(zoom).within(_without_ragged_ends(read.curves)))

@@ -10,7 +10,7 @@ import numpy as np
 from dbimport.charts import lines
 from dbimport.charts.lines import BandKind, Line, Spread, Viewport
 from dbimport.common.arrays import Array
-from dbimport.common.remarks import Remarks
+from dbimport.common.remarks import Remarks, first_few
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.runs import grouping
 from dbimport.runs.grouping import Classifier, Group, Grouping, Groups, Members, Traits
@@ -19,6 +19,7 @@ from dbimport.runs.selection import Selection, chosen_runs, tags_among
 from dbimport.series import curves, groups
 from dbimport.series.curves import Span
 from dbimport.series.groups import Averaging, Bins
+from dbimport.series.sources import Sources
 from dbimport.series.tracing import Tracer, Tracing
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.tags import TagRow, tags_of
@@ -79,6 +80,10 @@ def chart(state: Snapshot, selection: Selection, design: Design) -> Chart:
     if histograms and design.grouping.is_given:
         raise UsageError("Histograms are drawn for each run, and cannot be grouped.")
     tags = scalars + histograms
+    if design.grouping.is_given:
+        tracer, tags = groups.counting_each_job_once(state, tags, selection.points, design.tracing)
+    else:
+        tracer = Tracer(Sources(state), tags, selection.points, design.tracing)
     runs = {tag.run for tag in tags}
     classifier = Classifier(state, runs, design.panel_by, design.grouping.regex)
     facets = {run: Traits(classifier.traits(run)) for run in runs}
@@ -104,13 +109,17 @@ def chart(state: Snapshot, selection: Selection, design: Design) -> Chart:
             orders[key] = (key.tag, key.is_of_histograms, facets[tag.run].order)
     if len(contents) > MAX_PANELS:
         raise UsageError(f"That would be {len(contents)} panels, and {MAX_PANELS} fit. Choose fewer tags.")
+    pooled_over = ""
     if design.grouping.is_given:
         pools = (its_tags for content in contents.values() for its_tags in content.values())
-        grouping.warn_of_unlike(state, pools, design.grouping.regex)
+        pooled_over = first_few(grouping.warn_of_unlike(state, pools, design.grouping.regex), 2)
 
-    tracer = Tracer(state, tags, selection.points, design.tracing)
     panels = [_panel(key, contents[key], tracer, design) for key in sorted(contents, key=orders.__getitem__)]
-    panels = [panel for panel in panels if panel.lines]
+    panels = [
+        panel._replace(lines=[line._replace(averages_over=pooled_over) for line in panel.lines])
+        for panel in panels
+        if panel.lines
+    ]
     if not panels:
         raise NothingToDrawError("The selection has no points to plot.")
     names = [name_of(group) for group in known if group.experiment in experiments]

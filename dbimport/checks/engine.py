@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbimport.checks import empty, model, stalled
+from dbimport.checks.diverged import Diverged
 from dbimport.checks.flat import Flat
 from dbimport.checks.model import Finding
-from dbimport.checks.non_finite import NonFinite
+from dbimport.checks.non_finite import NonFinite, in_histograms
 from dbimport.checks.spikes import Spikes
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, hidden_runs, warn_of_missing, warn_of_pruned
@@ -52,16 +53,18 @@ def findings(
     visible = [each for each in of_neighbours if each.run not in ignored]
 
     scalars = [each for each in visible if each.kind == "scalar"]
-    tags = matching(state.remarks, "scalar tag", {each.tag for each in scalars if each.run in chosen}, selection.tags)
+    histograms = [each for each in visible if each.kind == "histogram" and each.run in chosen]
+    known = {each.tag for each in scalars + histograms if each.run in chosen}
+    tags = matching(state.remarks, "scalar tag", known, selection.tags)
     series = [each for each in scalars if each.tag in tags and each.run in chosen]
     others = [each for each in scalars if each.tag in tags and each.run not in chosen]
     warn_of_pruned(state, runs, tags if selection.tags else None)
 
     now = status.last_import(state) if now is None else now
     with np.errstate(all="ignore"):  # values may be as large as a float can be, and sigmas zero
-        found = [
-            each for each in _in_values(state, series, others, selection.points, batch_points) if each.run in chosen
-        ]
+        in_values = _in_values(state, series, others, Diverged(series, scalars), selection.points, batch_points)
+        found = [each for each in in_values if each.run in chosen]
+    found += in_histograms(state, (each for each in histograms if each.tag in tags), selection.points)
     found += stalled.findings(state, {each.run for each in series}, visible, now)
     found += empty.findings(runs, of_neighbours)
     status.mention_if_stale(state)
@@ -69,7 +72,12 @@ def findings(
 
 
 def _in_values(
-    state: Snapshot, series: list[Outline], others: list[Outline], wanted: PointFilter, batch_points: int
+    state: Snapshot,
+    series: list[Outline],
+    others: list[Outline],
+    diverged: Diverged,
+    wanted: PointFilter,
+    batch_points: int,
 ) -> Iterator[Finding]:
     """Of the `others`, it reads only those whose peers' verdicts depend on them."""
     both = series + others
@@ -81,6 +89,7 @@ def _in_values(
         non_finite.add(batch)
         flat.add(finite)
         spikes.add(finite)
+        diverged.add(finite)
 
     in_doubt = {model.key(both[at]) for at in np.flatnonzero(non_finite.suspects() | flat.suspects())}
     witnesses = np.array([at for at in range(len(series), len(both)) if model.key(both[at]) in in_doubt], np.int64)
@@ -93,3 +102,4 @@ def _in_values(
     yield from non_finite.findings(its_peers)
     yield from flat.findings(its_peers)
     yield from spikes.findings()
+    yield from diverged.findings()

@@ -10,7 +10,7 @@ from dbimport.common.arrays import Array
 from dbimport.store.read.outlines import Outline
 from dbimport.store.read.snapshot import RunRow
 
-Kind = Literal["non-finite", "stalled", "flat", "spike", "empty"]
+Kind = Literal["non-finite", "diverged", "stalled", "flat", "spike", "empty"]
 
 
 class Finding(NamedTuple):

@@ -1,12 +1,15 @@
 """Finds NaN and infinity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from dbimport.checks.model import Finding, Peers
 from dbimport.common.arrays import Array
+from dbimport.store.read import items
 from dbimport.store.read.outlines import Outline
+from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.read.tags import PointFilter
 from dbimport.store.scalars.bulk import Ragged
 
 _TALLY = np.dtype(
@@ -70,3 +73,11 @@ def _broken(tallies: Array) -> Array:
     """How many non-finite points follow a finite one."""
     broken: Array = tallies["points"] - tallies["finite"] - tallies["leading"]
     return broken
+
+
+def in_histograms(state: Snapshot, series: Iterable[Outline], wanted: PointFilter) -> Iterator[Finding]:
+    for each in series:
+        found = items.non_finite_histograms(each.as_tag(state), wanted)
+        if broken := [step for step, is_broken in found if is_broken]:
+            detail = f"{'still so' if found[-1][1] else 'recovered'}; {len(broken):,} of {len(found):,} histograms"
+            yield Finding(each.run, each.tag, "non-finite", broken[0], detail)

@@ -4,9 +4,10 @@ A spike's peak is the highest point within a window on either side, which merges
 into blocks of one window, only the highest point of each block can be a peak. The rolling medians are computed at those
 points alone, and the cost does not depend on the size of the window. Dips are the spikes of the negated series.
 
-A peak's height counts from the higher of the two windows' medians. It must be many sigmas, a share of that baseline,
-and several times the usual peak of the series' blocks. Not found: a peak among the first 10 or last 5 points, one that
-stays up for over half a window, a jump from a constant, and any in a series with heavy tails or spikes in most windows.
+A peak's height counts from the higher of the two windows' medians. It must be many sigmas and a share of that baseline.
+Last, it must be too high for the tail of the series' own noise, which is fitted as a power law, so that heavy tails
+raise no alarm. Not found: a peak among the first 10 or last 5 points, one that stays up for over half a window, and a
+jump from a constant.
 """
 
 from collections.abc import Sequence
@@ -28,21 +29,13 @@ _LEAST_AFTER = 5  # points, to show that it came back
 
 _SIGMAS = 10
 _SHARE_OF_BASELINE = 0.2
-_UPPER_QUARTILE = 0.75
-_TIMES_THE_USUAL_PEAK = 4
-_MEDIAN = 0.5
-_MANY_SPIKES = 3
-_TIMES_THE_MEDIAN_PEAK = 10  # also enough in a loss, whose spikes may be so many that they are the upper quartile
 _NEIGHBOUR_SHARE = 1 / 3  # of a peak's height. With no neighbour so high, it is a lone point.
-_LONE_TIMES_THE_USUAL_PEAK = 6
 _LONE_SHARE_OF_BASELINE = 10  # except in a loss: one odd evaluation or batch is everyday
-_HEAVY_SIGMAS = 4  # Gaussian noise peaks at under 3
-_HEAVY_SHARE = 0.1
-_ENOUGH_BLOCKS = 8  # to show heavy tails
-_ROUGH_SHARE = 0.25  # a sigma of this share of the baseline hints at them
-_ROUGH_SIGMAS = 50
 _WILD_SHARE = 0.5  # with such a sigma the baseline is next to zero, and any height is a large share of it
-_WILD_SIGMAS = 100
+_CHANCE_OF_A_LONE_PEAK = 1e-3  # that noise alone gives a series one as high
+_CHANCE_OF_A_WIDE_PEAK = 0.02  # noise seldom raises a neighbour too
+_TAIL_SHARE = 0.3  # of the points, from which the tail is fitted
+_TAIL_POINTS = (5, 40)  # at least and at most
 _SIGMAS_IN_A_MAD = 1.4826
 
 
@@ -119,7 +112,8 @@ class Spikes:
             values = look.sign * batch.values
             for window in set(look.windows.tolist()) - {0}:
                 peaks = _peaks(batch, values, np.flatnonzero(look.windows == window), window)
-                chosen = _are_spikes(peaks, is_loss[peaks.member]) & (look.takes_lone_points | ~peaks.is_lone)
+                chosen = _stand_out(peaks, is_loss[peaks.member]) & (look.takes_lone_points | ~peaks.is_lone)
+                chosen = _beyond_noise(batch, values, peaks, chosen, window)
                 for at in np.flatnonzero(chosen & (peaks.at >= self._judged) & (peaks.at < end)):
                     position = batch.series[peaks.member[at]]
                     self._keep(position, batch.points[peaks.at[at]], look.sign * peaks.baseline[at])
@@ -184,42 +178,46 @@ def _middles(sorted_rows: Array, counts: Array) -> Array:
     return middles
 
 
-def _are_spikes(peaks: _Peaks, in_a_loss: Array) -> Array:
-    sigmas = peaks.height / peaks.sigma
-    shares = peaks.height / np.abs(peaks.baseline)
+def _stand_out(peaks: _Peaks, in_a_loss: Array) -> Array:
     least_shares = np.where(peaks.is_lone & ~in_a_loss, _LONE_SHARE_OF_BASELINE, _SHARE_OF_BASELINE)
-    least_times = np.where(peaks.is_lone, _LONE_TIMES_THE_USUAL_PEAK, _TIMES_THE_USUAL_PEAK)
-    stands_out: Array = peaks.is_highest & (peaks.sigma > 0) & (sigmas > _SIGMAS) & (shares > least_shares)
+    is_high = (peaks.height > _SIGMAS * peaks.sigma) & (peaks.height > least_shares * np.abs(peaks.baseline))
     is_wild = peaks.sigma > _WILD_SHARE * np.abs(peaks.baseline)
-    stands_out &= ~is_wild | (in_a_loss & (sigmas > _WILD_SIGMAS))
-    for member in np.unique(peaks.member[stands_out]):
-        own = slice(*np.searchsorted(peaks.member, [member, member + 1]))
-        is_rough = peaks.sigma[own] > _ROUGH_SHARE * np.abs(peaks.baseline[own])
-        over_quartile = _dwarf_the_usual(peaks, own, _UPPER_QUARTILE, least_times[own])
-        over_median = stands_out[own] & ~is_rough & _dwarf_the_usual(peaks, own, _MEDIAN, _TIMES_THE_MEDIAN_PEAK)
-        spikes_often = in_a_loss[own.start] and over_median.sum() >= _MANY_SPIKES
-        stands_out[own] &= over_quartile | (over_median & spikes_often)
-        if not in_a_loss[own.start] and 2 * is_wild[own].sum() > len(is_rough):
-            stands_out[own] = False
-        if len(is_rough) < _ENOUGH_BLOCKS:
-            if in_a_loss[own.start]:
-                stands_out[own] &= ~is_rough | (sigmas[own] > _ROUGH_SIGMAS)
-            else:
-                stands_out[own] &= ~is_rough & ~peaks.is_lone[own]
-    return stands_out
+    stand_out: Array = peaks.is_highest & (peaks.sigma > 0) & is_high & (in_a_loss | ~is_wild)
+    return stand_out
 
 
-def _dwarf_the_usual(peaks: _Peaks, own: slice, quantile: float, times: Array | int) -> Array:
-    """Which of one series' peaks are so many times as high as its usual one. None is, if it has heavy tails."""
-    heights = peaks.height[own]
-    usual_sigmas = _usual(heights / peaks.sigma[own], quantile)
-    usual_share = _usual(heights / np.abs(peaks.baseline[own]), quantile)
-    if usual_sigmas > _HEAVY_SIGMAS and usual_share > _HEAVY_SHARE:
-        return np.zeros(len(heights), bool)
-    return heights > times * _usual(heights, quantile)
+def _beyond_noise(batch: Ragged, values: Array, peaks: _Peaks, candidates: Array, window: int) -> Array:
+    """The noise that a peak is held against leaves out the peak itself, and the wide ones, which may be spikes too."""
+    found = np.zeros(len(candidates), bool)
+    for member in np.unique(peaks.member[candidates]).tolist():
+        start = batch.starts[member]
+        noise = _noise(values[start : batch.ends[member]])
+        own = np.flatnonzero(candidates & (peaks.member == member))
+        for at in peaks.at[own[~peaks.is_lone[own]]] - start:
+            noise[max(0, at - 2) : at + min(window // 2, _SHORTEST_WINDOW)] = 0
+        count = int(np.clip(_TAIL_SHARE * len(noise), *_TAIL_POINTS))
+        highest = np.argsort(noise)[::-1][: count + 2]
+        for each in own.tolist():
+            tail = noise[highest[highest != peaks.at[each] - start][: count + 1]]
+            chance = _chance_of(peaks.height[each] / abs(peaks.baseline[each]), tail)
+            found[each] = chance < (_CHANCE_OF_A_LONE_PEAK if peaks.is_lone[each] else _CHANCE_OF_A_WIDE_PEAK)
+    return found
 
 
-def _usual(of_blocks: Array, quantile: float) -> float:
-    """It leaves out the two highest blocks, over which one spike may lie."""
-    others = np.sort(np.nan_to_num(of_blocks))[:-2]
-    return float(others[int(len(others) * quantile)]) if len(others) else 0.0
+def _noise(values: Array) -> Array:
+    """How far each value is from the middle of the two before it and the two after it, as a share of that."""
+    padded = np.pad(values, 2, mode="reflect")
+    around = np.sort([padded[:-4], padded[1:-3], padded[3:-1], padded[4:]], axis=0)
+    middles = (around[1] + around[2]) / 2
+    shares: Array = np.nan_to_num(np.abs((values - middles) / middles), posinf=0)
+    shares[[0, 1, -2, -1]] = 0  # where a slope would pass for noise
+    return shares
+
+
+def _chance_of(height: float, tail: Array) -> float:
+    """That noise with these highest values, in falling order, has one so high. It allows for the fit's own error."""
+    tail = tail[tail > 0]
+    if len(tail) < 2:
+        return 1
+    excesses = np.log(tail[:-1] / tail[-1])
+    return float(len(excesses) * (1 + max(0, np.log(height / tail[-1])) / excesses.sum()) ** -len(excesses))

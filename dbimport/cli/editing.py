@@ -12,6 +12,7 @@ from dbimport.common.remarks import counted, size
 from dbimport.events.model import PRUNABLE
 
 _LISTED_PIECES = 4
+_dry_run = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 
 
 def _assignments(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -53,7 +54,8 @@ def annotate(db: str, as_json: bool, **given: Any) -> None:
 @click.option("--sub-runs", is_flag=True, help="Fold train, validation and the like into their parents. Remembered.")
 @click.option("--suggest", is_flag=True, help="Only list the runs that look like one job, resumed.")
 @click.option("--undo", is_flag=True, help="Restore the pieces of the selected runs, and keep them apart.")
-@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+@click.option("--force", is_flag=True, help="Also join runs that have other seeds, or that each begin at the start.")
+@_dry_run
 @options.db
 @options.as_json
 def join(db: str, as_json: bool, **given: Any) -> None:
@@ -70,6 +72,24 @@ def join(db: str, as_json: bool, **given: Any) -> None:
         _sum_up(joins, given["undo"], given["dry_run"])
     else:
         terminal.say("No run is joined." if given["undo"] else "There is nothing to join so far.")
+
+
+@options.command
+@options.naming_runs
+@_dry_run
+@options.db
+@options.as_json
+def split(db: str, as_json: bool, **given: Any) -> None:
+    """Make a run of each event file. Remembered."""
+    database = options.database(db)
+    splits = database.split(**given)
+    if as_json:
+        terminal.print_json(splits)
+        return
+    rows = [(each["experiment"], each["run"], _some_of(each["runs"])) for each in splits]
+    database.print_table(["experiment", "run", "runs"], rows)
+    runs = counted(sum(len(each["runs"]) for each in splits), "run")
+    terminal.say(f"{'Would make' if given['dry_run'] else 'Made'} {runs}. `dbimport join` puts them back.")
 
 
 def _print_suggestions(joins: list[dict[str, Any]]) -> None:

@@ -121,7 +121,9 @@ selecting = together(
     _choosing("--missing/--no-missing", default=True, help="Include runs whose logs are gone. [default: include]"),
     hidden,
 )
-x = click.option("--x", default="step", metavar="TAG", help="The x axis: step, time or a tag. [default: step]")
+x = click.option(
+    "--x", default="step", metavar="TAG", help="The x axis: step, time (spent running), wall or a tag. [default: step]"
+)
 smoothing = click.option(
     "--smoothing", type=float, default=0.0, metavar="WEIGHT", help="As TensorBoard's slider, from 0 to 0.999."
 )

@@ -16,7 +16,12 @@ _grouping = options.together(
     click.option("--grid", type=int, metavar="N", help="Give groups N evenly spaced steps. [default: every step]"),
     click.option("--bins", type=int, metavar="N", help="Average each run within N intervals that all share."),
 )
-_tracing = options.together(options.x, options.smoothing)
+_repeats = click.option(
+    "--repeats",
+    type=click.Choice(["last", "first", "mean", "min", "max"]),
+    help="Which value counts where a step has several, as from the ranks of one job. [default: last]",
+)
+_tracing = options.together(options.x, options.smoothing, _repeats)
 _asking = options.together(options.selecting, options.printing)
 
 
@@ -25,9 +30,10 @@ _asking = options.together(options.selecting, options.printing)
 @click.option("--max", multiple=True, metavar="TAG,...", help="Show its highest value, and sort by it.")
 @click.option("--last", multiple=True, metavar="TAG,...", help="Show its last value, and sort by it.")
 @click.option("--sort", metavar="COLUMN", help="Sort by this column, tag or setting instead.")
-@click.option("--descending/--ascending", default=None, help="[default: descending for --max only]")
+@click.option("--descending/--ascending", default=None, help="[default: the best first]")
 @click.option("--limit", "-n", type=click.IntRange(min=0), metavar="N", help="Only the first N runs.")
 @click.option("--columns", multiple=True, metavar="GLOB,...", help="Show these settings. [default: those that vary]")
+@_repeats
 @_asking
 @options.tags_as_arguments
 def runs(db: str, **given: Any) -> None:
@@ -44,7 +50,12 @@ def tags(db: str, **given: Any) -> None:
 
 
 @options.command
-@click.option("--rows", multiple=True, metavar="SETTING,...", help="A row for each value of these settings.")
+@click.option(
+    "--rows",
+    multiple=True,
+    metavar="SETTING,...",
+    help="A row for each value of these, or none. [default: all that differ, but seeds]",
+)
 @click.option("--cols", multiple=True, metavar="SETTING,...", help="A column for each value of these.")
 @click.option(
     "--value",
@@ -55,7 +66,13 @@ def tags(db: str, **given: Any) -> None:
 @options.x
 @click.option("--smoothing", type=float, metavar="WEIGHT", help="[default: 0.6 for reach, and otherwise 0]")
 @options.confidence
-@click.option("--best", type=click.Choice(["min", "max"]), help="Which end of the tag is better. [default: a guess]")
+@click.option(
+    "--best", type=click.Choice(["min", "max"]), help="Which end of the tag is better. [default: by its name]"
+)
+@click.option(
+    "--compare", type=click.Choice(["rows", "cols"]), help="Where the rivals for bold are. [default: not across tasks]"
+)
+@_repeats
 @click.option("--group-regex", metavar="REGEX", help="Its named groups serve as settings, as in '(?P<algo>[^_]+)_'.")
 @_asking
 @options.tags_as_arguments
@@ -80,7 +97,7 @@ def diff(runs: tuple[str, ...], db: str, **given: Any) -> None:
 @_asking
 @options.tags_as_arguments
 def check(db: str, strict: bool, **given: Any) -> int:
-    """Find runs that went NaN, stalled, went flat, spiked or never logged."""
+    """Find runs that went NaN, diverged, stalled, went flat, spiked or never logged."""
     findings = options.database(db).check(**given)
     return 1 if strict and findings.found else 0
 
@@ -107,12 +124,6 @@ def sql(query: str, db: str, **given: Any) -> None:
     help="[default: by the file's name]",
 )
 @click.option("--wide", is_flag=True, help="A row for each run and step, and a column for each tag.")
-@click.option(
-    "--repeats",
-    type=click.Choice(["last", "first", "mean", "min", "max"]),
-    default="last",
-    help="Which value a repeated step gets, if wide or grouped. [default: last]",
-)
 @_tracing
 @_grouping
 @options.selecting

@@ -10,7 +10,7 @@ from dbimport.charts.panels import Panel
 from dbimport.common import extras
 from dbimport.common.remarks import Remarks
 from dbimport.errors import UsageError
-from dbimport.series import tracing
+from dbimport.series import axes
 from dbimport.series.curves import Span
 
 Limits = Sequence[float | None]
@@ -74,11 +74,11 @@ class XUnit:
 
 
 def x_unit(x: str, panel: Panel) -> XUnit:
-    if x != tracing.TIME:
+    if x not in (axes.TIME, axes.WALL):
         return XUnit(x)
     longest = max(line.x.max() for line in panel.lines)
     unit = next((unit for unit, seconds in _SECONDS_IN.items() if longest >= 2 * seconds), "seconds")
-    return XUnit(f"{unit} since the run started", _SECONDS_IN[unit])
+    return XUnit(f"{unit} {'of running' if x == axes.TIME else 'since the run started'}", _SECONDS_IN[unit])
 
 
 def warn_of_points_off_the_scale(remarks: Remarks, panel: Panel, scales: Scales) -> None:

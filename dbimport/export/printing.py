@@ -41,14 +41,14 @@ def _of_results(results: Results, warnings: list[str]) -> Grid:
     rows = {cell.row.name: cell.row for cell in results.cells}
     in_order = sorted((cell.column for cell in results.cells), key=lambda column: column.order)
     columns = {column.name: column for column in in_order}
-    rivals = defaultdict(list)  # the cells of a row, or of the only column
+    rivals = defaultdict(list)
     for cell in results.cells:
-        rivals[cell.row.name if len(columns) > 1 else ""].append(cell)
+        rivals[cell.contest].append(cell)
 
     estimates = {}
     for cells in rivals.values():
         decimals = _decimals(cells)
-        best = {id(cell) for cell in results.best_of(cells)} if len(cells) > 1 else set()
+        best = {id(cell) for cell in results.best_of(cells)}
         for cell in cells:
             estimate = Estimate(_numbers(cell, decimals), _count(cell, results), id(cell) in best)
             estimates[cell.row.name, cell.column.name] = estimate

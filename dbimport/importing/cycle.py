@@ -52,7 +52,7 @@ class Cycle:
 
     def _pass(self, work: list[Work], planner: Planner) -> list[Work]:
         """Returns the work that needs another pass."""
-        files_by_run = files.load(self._connection, (item.run.run_id for item in work))
+        files_by_run = files.in_directories(self._connection, (item.run.run_id for item in work))
         metadata = {run_id: files.FirstMetadata(self._connection, run_id) for run_id in files_by_run}
         loaders = [self._loader(item, files_by_run[item.run.run_id], metadata.get(item.run.run_id)) for item in work]
         turns = self._scheduler.turns(loaders)

@@ -19,6 +19,7 @@ from dbimport.common.names import claim_name
 from dbimport.importing.sightings import Owner, Place, Sighting, Site, Survey
 from dbimport.logdirs.location import ROOT
 from dbimport.store import catalog, files, transactions
+from dbimport.store.jobs import sorting
 from dbimport.store.joins import relocating, rules
 from dbimport.store.joins.relocating import Destination
 from dbimport.store.records import Source
@@ -270,10 +271,12 @@ class Mover:
                 relocating.hand_over(connection, run_ids[owner], file, taker, name)
             else:
                 relocating.fetch_file(owner.connection, connection, owner.run.run_id, file, taker, name)
+                sorting.review(owner.connection, [owner.run.run_id])
 
         for owner in plan.displaced:
             if not owner.files and owner in run_ids and (host := plan.host(owner.home)):
                 relocating.dissolve(connection, run_ids[owner], into=run_ids[host])
+        sorting.review(connection, [*run_ids.values(), *takers])
         rules.apply(connection, [*destinations, *takers])
 
 

@@ -18,11 +18,11 @@ from dbimport.importing.report import ImportProblem, Tally
 from dbimport.importing.scheduling import REMOTE_THREADS, Limits
 from dbimport.logdirs.location import ROOT, Entry, Listing, Location, describe
 from dbimport.settings import files, layers, limits, places
-from dbimport.settings.model import Layer, Rank, Settings, SettingsError
+from dbimport.settings.model import Layer, Rank, Settings, SettingsError, same
 from dbimport.settings.places import Homes
 from dbimport.store import files as event_files
-from dbimport.store import setting_layers
-from dbimport.store.joins import upkeep
+from dbimport.store import hparams, setting_layers
+from dbimport.store.joins import rules, upkeep
 from dbimport.store.records import Run, Source
 from dbimport.store.setting_layers import FilesBySlot, SettingsFile
 from dbimport.store.transactions import Store
@@ -113,6 +113,7 @@ class SettingsReader:
         ranker = layers.FileRanker()
         new_files = {}
         new_layers = {}
+        newer = {}
         problems = {}
         for run, paths in batch.items():
             its_files = {slot: file for slot, file in stored[run.run_id].items() if slot in paths}
@@ -127,6 +128,8 @@ class SettingsReader:
                 its_files[slot] = file
                 if settings is not None:
                     its_layers[slot] = Layer(slot, Rank.FILE, path, settings)
+                if settings is not None and slot == places.KEPT_CURRENT:
+                    newer[run.run_id] = self._changes_to_hparams(run, its_layers[slot])
             if its_files != stored[run.run_id]:
                 new_files[run.run_id] = its_files
             is_held_back = run.directory in self.runs.held_back
@@ -137,10 +140,25 @@ class SettingsReader:
             with self.store.transaction() as connection:
                 setting_layers.replace_files(connection, new_files)
                 setting_layers.replace(connection, Rank.FILE, new_layers)
+                setting_layers.replace(connection, Rank.NEWER, newer)
                 upkeep.describe_again(connection, new_layers)
+                rules.apply(connection, new_layers)  # a piece may now have another seed
         for problem in problems.values():
             tally.add_problem(problem)
         return new_files
+
+    def _changes_to_hparams(self, run: Run, file: Layer) -> list[Layer]:
+        """A layer of the values in which a file differs from hyperparameters that are older than it."""
+        modified = self.listing.settings_files[file.origin].modified
+        for logged in hparams.logged_in(self.store.connection, [run.run_id])[-1:]:
+            changed = {
+                name: value
+                for name, value in file.settings.items()
+                if not same(value, logged.settings.get(name, value))
+            }
+            if changed and (logged.wall_time or 0) < modified:
+                return [file._replace(rank=Rank.NEWER, settings=changed)]
+        return []
 
     def _keeps_old_values(self, run: Run, slot: str, reading: _Reading, old_layers: list[Layer]) -> bool:
         before = [layer for layer in old_layers if places.without_format(layer.slot) == places.without_format(slot)]

@@ -69,7 +69,7 @@ class Owner:
 
 
 def _read_files(connection: sqlite3.Connection, run_id: int) -> list[FileState]:
-    return [file for file in files.load(connection, [run_id])[run_id] if file.consumed]
+    return [file for file in files.in_directories(connection, [run_id])[run_id] if file.consumed]
 
 
 class Sighting(NamedTuple):

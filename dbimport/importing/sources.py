@@ -95,7 +95,7 @@ class Registrar:
             if not Address.stored(source.location).is_absent():
                 continue
             runs = [run for run in catalog.runs(connection, source).values() if run.name is not None]
-            files_by_run = files.load(connection, (run.run_id for run in runs))
+            files_by_run = files.in_directories(connection, (run.run_id for run in runs))
             for run in runs:
                 yield from (
                     _StoredFile(source, run.directory, file) for file in files_by_run[run.run_id] if file.consumed

@@ -9,7 +9,7 @@ from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.runs.matching import listed
 from dbimport.runs.selection import Globs, Selection, chosen_runs
-from dbimport.settings import secrets, trees
+from dbimport.settings import secrets, spellings, trees
 from dbimport.settings.model import Settings, SettingsError
 from dbimport.store.edit import annotating
 from dbimport.store.read import snapshot
@@ -38,7 +38,7 @@ class Changes(NamedTuple):
         except SettingsError as error:
             raise UsageError(f"Those settings cannot be stored: {error}.") from None
         stored_note = None if note is None else names.globs(note)[0]
-        changes = cls(listed((), names.globs(label)), _to_take_back(unlabel), stored_note, flat, _to_take_back(unset))
+        changes = cls(listed((), names.globs(label)), _to_take_back(unlabel), stored_note, flat, _as_named(unset))
         if "" in (*changes.label, *changes.settings):
             raise UsageError("A label or a setting's name cannot be empty.")
         if not any(changes) and note is None:
@@ -75,3 +75,7 @@ def annotate(db: Path, selection: Selection, changes: Changes) -> list[RunRow]:
             "%r was not set by annotate on these runs. A setting from the logs can only be overridden.", name
         )
     return runs
+
+
+def _as_named(settings: Globs) -> tuple[str, ...]:
+    return tuple(map(spellings.dotted, _to_take_back(settings)))

@@ -104,7 +104,7 @@ def _unread_files(state: Snapshot, runs: list[RunRow]) -> defaultdict[_RunKey, l
     locations: dict[str, Location] = {}
     listings: dict[str, Listing] = {}
     for shard, runs_by_id in state.by_shard(run for run in runs if not run.missing):
-        known_files = files.load(shard, runs_by_id)
+        known_files = files.in_directories(shard, runs_by_id)
         for run_id, address in editing.locations_of(shard, runs_by_id).items():
             if address not in locations:
                 try:

@@ -13,6 +13,7 @@ import numpy as np
 
 from dbimport.common.arrays import Array
 from dbimport.errors import UsageError
+from dbimport.store.jobs.evidence import PLACEHOLDERS
 from dbimport.store.pruning.planning import History
 
 _SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may be minutes or months
@@ -55,7 +56,7 @@ class Retention(NamedTuple):
             is_kept[self._by_count(curve, history.places)] = True
             if self.last or self.every or self.since is not None:
                 for of_piece in _groups(curve, history.run_ids):  # which has them again if the join is undone
-                    is_kept[_landmarks(of_piece, history.values)] = True
+                    is_kept[_landmarks(of_piece, history.values, history.has_hparams)] = True
         if self.since is not None:
             is_known_to_be_old = (history.wall_times > 0) & (history.wall_times < self.since)
             is_kept |= ~is_known_to_be_old
@@ -79,10 +80,12 @@ def _groups(curve: Array, keys: Array) -> list[Array]:
     return np.split(by_key, np.flatnonzero(np.diff(keys[by_key])) + 1)
 
 
-def _landmarks(curve: Array, values: Array) -> list[int]:
+def _landmarks(curve: Array, values: Array, has_hparams: bool) -> list[int]:
     """Of a curve that has numbers: the first lowest and highest, both with infinities and without, and the last."""
     found = []
-    for numbers in (curve[~np.isnan(values[curve])], curve[np.isfinite(values[curve])]):
+    finite = curve[np.isfinite(values[curve])]
+    without_placeholder = finite[1:] if np.isin(values[finite[:1]], PLACEHOLDERS).any() and has_hparams else finite
+    for numbers in (curve[~np.isnan(values[curve])], finite, without_placeholder):
         if len(numbers):
             found += [numbers[values[numbers].argmin()], numbers[values[numbers].argmax()], curve[-1]]
     return found

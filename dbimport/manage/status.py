@@ -155,6 +155,6 @@ def _bytes_behind(copies: list[_SourceCopy], shard: Shard | None) -> int | None:
             continue
         opened, run = imported[directory]
         if backlog.changed_names(run, entries):
-            run_files = files.load(opened, [run.run_id])[run.run_id]
+            run_files = files.in_directories(opened, [run.run_id])[run.run_id]
             behind += backlog.backlog_bytes(run, entries, run_files)
     return behind

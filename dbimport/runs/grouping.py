@@ -116,7 +116,14 @@ class Classifier:
     in `regex` stands for what that captures.
     """
 
-    def __init__(self, state: Snapshot, runs: Set[RunRow], patterns: tuple[str, ...], regex: str | None = None) -> None:
+    def __init__(
+        self,
+        state: Snapshot,
+        runs: Set[RunRow],
+        patterns: tuple[str, ...],
+        regex: str | None = None,
+        warns: bool = True,
+    ) -> None:
         self._known = settings.of_all_runs(state) if patterns else settings.NONE
         self._regex = re.compile(regex or "")
         names = self._known.names_in(runs)
@@ -127,7 +134,7 @@ class Classifier:
         globs = with_full_names(names, (pattern for pattern in patterns if pattern not in self.of_runs + self.captures))
         self.settings = sorted(matching(state.remarks, "setting", names, globs)) if globs else []
         unset = [run for run in runs if self.settings and self._known.by_run[run].keys().isdisjoint(self.settings)]
-        if unset:
+        if unset and warns:
             state.remarks.warn(
                 f"{len(unset)} run(s) have no {' or '.join(self.settings)}, such as {min(unset).name!r}, and are "
                 "grouped under None. A regular expression groups by name."
@@ -172,7 +179,9 @@ class Groups:
         self._tags = [tag for tag in tags if tag.run in self._runs]
         self._classifier = Classifier(state, self._runs, grouping.by, grouping.regex)
         names = {run: self._asked_traits(run).name for run in self._runs}
-        self._splits_phases = relations.mixes_phases(((names[tag.run], tag.name), tag.run) for tag in self._tags)
+        self._splits_phases = relations.mixes_phases(
+            state, (((names[tag.run], tag.name), tag.run) for tag in self._tags)
+        )
 
     def members(self) -> list[Members]:
         """In order of experiment, traits and tag."""
@@ -199,7 +208,10 @@ class Groups:
         asked = self._asked_traits(run)
         if not self._splits_phases:
             return asked
-        return Traits(asked.each + tuple(trait for trait in as_traits(relations.phase(run)) if trait not in asked.each))
+        return Traits(
+            asked.each
+            + tuple(trait for trait in as_traits(relations.phase(self._state, run)) if trait not in asked.each)
+        )
 
     def _asked_traits(self, run: RunRow) -> Traits:
         traits: tuple[Trait, ...] = ()
@@ -212,6 +224,6 @@ class Groups:
         return Traits(traits)
 
 
-def warn_of_unlike(state: Snapshot, groups: Iterable[list[TagRow]], regex: str | None) -> None:
+def warn_of_unlike(state: Snapshot, groups: Iterable[list[TagRow]], regex: str | None) -> list[str]:
     pools = ([tag.run for tag in tags] for tags in groups)
-    relations.warn_of_unlike(state, pools, regex, "group", "group or filter by that too")
+    return relations.warn_of_unlike(state, pools, regex, "group", "group or filter by that too")

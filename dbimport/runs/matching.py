@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from dbimport.common.remarks import Remarks
 from dbimport.errors import NoMatchError, UsageError
+from dbimport.settings.spellings import dotted
 
 _SUGGESTIONS = 5
 _LISTED_MEANINGS = 12
@@ -87,6 +88,8 @@ def _quoted(candidates: list[str]) -> str:
 
 def full_name(known: Collection[str], name: str) -> str | None:
     """A setting's name, or the one longer name that it is the end of: `lr` for `model.lr`."""
+    if name not in known:
+        name = dotted(name)
     if name in known:
         return name
     longer = sorted(each for each in known if each.endswith(f".{name}"))
@@ -98,4 +101,8 @@ def full_name(known: Collection[str], name: str) -> str | None:
 
 def with_full_names(known: Collection[str], patterns: Iterable[str]) -> tuple[str, ...]:
     """Globs of settings, in which each short name is replaced by what it stands for."""
-    return tuple(full_name(known, pattern) or pattern for pattern in listed(known, patterns))
+    return tuple(full_name(known, pattern) or _as_glob(known, pattern) for pattern in listed(known, patterns))
+
+
+def _as_glob(known: Collection[str], pattern: str) -> str:
+    return dotted(pattern) if names_matching(known, [dotted(pattern)]) else pattern

@@ -2,69 +2,85 @@
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from dbimport import vocabulary
 from dbimport.common.remarks import Remarks, first_few
 from dbimport.runs import settings
 from dbimport.settings import layers
-from dbimport.settings.model import JsonText, RunSettings, Value, same
+from dbimport.settings.model import RunSettings, Value, same
 from dbimport.store.read.snapshot import Place, RunRow, Snapshot
 
-_MARK_OF_AN_IDENTIFIER = re.compile(r"[0-9/\\]")
-_LISTED_SETTINGS = 5
+LISTED_SETTINGS = 5
 
 _Pool = tuple[RunRow, ...]
 
 
 def warn_of_unlike(
     state: Snapshot, pooled: Iterable[list[RunRow]], regex: str | None, pool_is: str, remedy: str
-) -> None:
-    """Of runs that are averaged together, and are no seeds. The named groups of `regex` count as settings."""
+) -> list[str]:
+    """Of runs that are averaged together, and are no seeds. Returns the settings that they differ in."""
     pools = list(dict.fromkeys(tuple(sorted(pool)) for pool in pooled))
-    known = settings.of_all_runs(state)
-    pattern = re.compile(regex or "")
-    by_run = {run: _with_captures(pattern, run, known.by_run[run]) for pool in pools for run in pool}
-
-    if differing := _differing(pools, by_run):
-        listed = first_few(differing, _LISTED_SETTINGS)
+    by_run = with_captures(state, (run for pool in pools for run in pool), regex)
+    if found := differing(pools, by_run):
+        listed = first_few(found, LISTED_SETTINGS)
         state.remarks.warn(f"Runs in one {pool_is} differ in {listed}. If they are not seeds, {remedy}.")
     elif twins := _twins(pools, by_run):
         state.remarks.warn(
             f"Runs in one {pool_is} have the same seed, such as {twins[0].name} and {twins[1].name}. "
             "If a job was resumed, `dbimport join` makes it count once."
         )
+    return found
 
 
-def _with_captures(pattern: re.Pattern[str], run: RunRow, its_settings: RunSettings) -> RunSettings:
-    match = pattern.search(run.name)
-    return {**match.groupdict(), **its_settings} if match and match.groupdict() else its_settings
+def with_captures(state: Snapshot, runs: Iterable[RunRow], regex: str | None) -> dict[RunRow, RunSettings]:
+    """The settings of each run, and what the named groups of `regex` capture of its name."""
+    known = settings.of_all_runs(state).by_run
+    pattern = re.compile(regex or "")
+
+    def of_run(run: RunRow) -> RunSettings:
+        match = pattern.search(run.name) if pattern.groupindex else None
+        return {**match.groupdict(), **known[run]} if match else known[run]
+
+    return {run: of_run(run) for run in runs}
 
 
-def _differing(pools: list[_Pool], by_run: dict[RunRow, RunSettings]) -> list[str]:
+def differing(pools: Sequence[Sequence[RunRow]], by_run: dict[RunRow, RunSettings]) -> list[str]:
     """The settings that differ within a pool, other than those in which seeds do."""
     unequal = {name for pool in pools for name in layers.unequal_names([by_run[run] for run in pool])}
-    differing = [
+    found = [
         name
         for name in sorted(unequal)
         if not vocabulary.numbers_repeats(name)
         and any(_differ([by_run[run].get(name) for run in pool]) for pool in pools)
-        and not are_identifiers([its_settings.get(name) for its_settings in by_run.values()])
+        and not is_incidental(name, by_run)
     ]
     mixes_experiments = any(len({run.experiment for run in pool}) > 1 for pool in pools)
-    return ["experiment", *differing] if mixes_experiments else differing
+    return ["experiment", *found] if mixes_experiments else found
 
 
 def _differ(values: list[Value]) -> bool:
     return any(not same(value, values[0]) for value in values)
 
 
-def are_identifiers(values: list[Value]) -> bool:
-    """Such as each run's own output folder. Plain words, such as `adam` and `sgd`, are choices."""
-    are_texts = all(isinstance(value, str) and not isinstance(value, JsonText) for value in values)
-    are_unique = len(set(values)) == len(values)
-    return are_texts and are_unique and any(_MARK_OF_AN_IDENTIFIER.search(str(value)) for value in values)
+def is_incidental(name: str, by_run: Mapping[RunRow, RunSettings]) -> bool:
+    """Such as each run's own output folder, whatever that setting is called."""
+    by_job = {_job_of(run): its_settings.get(name) for run, its_settings in by_run.items()}
+    if vocabulary.is_incidental(name, list(by_job.values())):
+        return True
+    are_distinct = len(set(by_job.values())) == len(by_job)
+    return are_distinct and all(_leads_to(job, value) for job, value in by_job.items())
+
+
+def _job_of(run: RunRow) -> Place:
+    return run.parent_place if _own_name(run) in vocabulary.PHASES and "/" in run.directory else run.place
+
+
+def _leads_to(place: Place, value: Value) -> bool:
+    """Whether a setting is a path through a run's folder, or through one above it."""
+    parts = re.split(r"[/\\]", value) if isinstance(value, str) else []
+    return len(parts) > 1 and not set(parts).isdisjoint(place.directory.split("/"))
 
 
 def _twins(pools: list[_Pool], by_run: dict[RunRow, RunSettings]) -> tuple[RunRow, RunRow] | None:
@@ -89,15 +105,48 @@ def part_of_a_job(state: Snapshot, run: RunRow) -> str | None:
     return posixpath.basename(run.directory) if run in settings.of_all_runs(state).parts else None
 
 
-def phase(run: RunRow) -> str | None:
-    """By its name alone, for runs that have no settings to show that they are parts of a job."""
-    name = posixpath.basename(run.directory)
-    return name if name in vocabulary.PHASES else None
+def _own_name(run: RunRow) -> str:
+    """Without the number of an earlier job."""
+    return posixpath.basename(run.directory).partition("@")[0]
 
 
-def mixes_phases(pooled: Iterable[tuple[Hashable, RunRow]]) -> bool:
-    """Whether some pool has two phases of one job, such as Keras's `train` and `validation`. Each run has its pool."""
-    jobs = Counter((pool, run.parent_place) for pool, run in pooled if phase(run))
+def phases(state: Snapshot) -> dict[RunRow, str]:
+    """The runs that may be phases of a job, such as Keras's `train` and `validation`, with their own names.
+
+    They are called so, or they are siblings with equal settings whose names recur under other parents. Names that
+    differ only in a number are those of seeds.
+    """
+    runs = state.runs()
+    found = {run: _own_name(run) for run in runs if _own_name(run) in vocabulary.PHASES}
+    nested = [run for run in runs if "/" in run.directory and not vocabulary.seeds_in(_own_name(run))]
+    parents = Counter(
+        (place.experiment, name) for place, name in {(run.parent_place, _own_name(run)) for run in nested}
+    )
+    siblings = defaultdict(list)
+    for run in nested:
+        if parents[run.experiment, _own_name(run)] > 1:
+            siblings[run.parent_place].append(run)
+    for group in siblings.values():
+        if len({vocabulary.without_numbers(_own_name(run)) for run in group}) > 1 and _have_equal_settings(
+            state, group
+        ):
+            found.update({run: _own_name(run) for run in group})
+    return found
+
+
+def _have_equal_settings(state: Snapshot, runs: list[RunRow]) -> bool:
+    by_run = settings.of_all_runs(state).by_run
+    unequal = layers.unequal_names([by_run[run] for run in runs])
+    return not any(_differ([by_run[run].get(name) for run in runs]) for name in unequal)
+
+
+def phase(state: Snapshot, run: RunRow) -> str | None:
+    return state.once(phases).get(run)
+
+
+def mixes_phases(state: Snapshot, pooled: Iterable[tuple[Hashable, RunRow]]) -> bool:
+    """Whether some pool has two phases of one job. Each run comes after its pool."""
+    jobs = Counter((pool, run.parent_place) for pool, run in pooled if phase(state, run))
     return any(count > 1 for count in jobs.values())
 
 
@@ -120,9 +169,4 @@ def mention_sub_runs(remarks: Remarks, runs: list[RunRow], edited: list[RunRow])
 
 
 def names_its_folder(run: RunRow, value: Value) -> bool:
-    """Whether a setting is the name of the run's folder, or a path that leads through it or through one above it."""
-    if not isinstance(value, str):
-        return False
-    folders = run.directory.split("/")
-    parts = re.split(r"[/\\]", value)
-    return value == run.directory or (len(parts) > 1 and not set(parts).isdisjoint(folders))
+    return value == run.directory or _leads_to(run.place, value)

@@ -7,21 +7,16 @@ from typing import NamedTuple
 from dbimport import vocabulary
 from dbimport.runs import settings
 from dbimport.settings.model import RunSettings, same
+from dbimport.store.jobs.verdicts import LEAST_INTERVALS_IN, Course
 from dbimport.store.read import outlines
-from dbimport.store.read.outlines import Extent
 from dbimport.store.read.snapshot import Place, RunRow, Snapshot
 
-# Seeds seldom log first at the very same step, as when they log at the end of an episode. A resumption starts further
-# in: by at least this many of its logging intervals, and this share of the steps that the earlier run covered.
-_LEAST_INTERVALS_IN = 2
-_LEAST_SHARE_IN = 0.1
-_MOST_INTERVALS_AFTER = 3  # a checkpoint may be a little past the last point that reached the disk
 _MOST_COMPARED = 32  # siblings that one run is compared with
 
 
 class _Run(NamedTuple):
     row: RunRow
-    spans: dict[str, Extent]
+    spans: dict[str, Course]
     settings: RunSettings
 
 
@@ -58,7 +53,7 @@ class _Crowd:
         tag = max(later.spans, key=lambda tag: (len(self._by_tag[tag][0]) > 1, later.spans[tag].points))
         by_time, by_step = self._by_tag[tag]
         at_time = bisect.bisect_left(by_time, later.spans[tag].first_time, key=lambda run: run.spans[tag].last_time)
-        at_step = bisect.bisect_left(by_step, later.spans[tag].first_step, key=lambda run: run.spans[tag].last_step)
+        at_step = bisect.bisect_left(by_step, later.spans[tag].first, key=lambda run: run.spans[tag].last)
         stopped_last = by_time[max(0, at_time - _MOST_COMPARED // 2) : at_time]
         stopped_nearest = by_step[max(0, at_step - _MOST_COMPARED // 4) : at_step + _MOST_COMPARED // 4]
         return list({run.row: run for run in stopped_last + stopped_nearest}.values())
@@ -70,11 +65,13 @@ class _Crowd:
                 having[tag].append(run)
         for tag, runs in having.items():
             by_time = sorted(runs, key=lambda run: run.spans[tag].last_time)
-            self._by_tag[tag] = by_time, sorted(runs, key=lambda run: run.spans[tag].last_step)
+            self._by_tag[tag] = by_time, sorted(runs, key=lambda run: run.spans[tag].last)
 
 
 def chains(state: Snapshot, runs: list[RunRow]) -> list[list[RunRow]]:
     """Each has two or more siblings, of which every one resumes the one before it."""
+    parents = {run.parent_place for run in outlines.starting_late(state, runs)}
+    runs = [run for run in runs if run.parent_place in parents]
     known = settings.of_all_runs(state).by_run
     siblings: dict[tuple[Place, tuple[str, ...]], list[_Run]] = defaultdict(list)
     for row, its_spans in outlines.of_scalars(state, runs).items():
@@ -100,33 +97,31 @@ def chains(state: Snapshot, runs: list[RunRow]) -> list[list[RunRow]]:
     return found
 
 
-def _interval(span: Extent) -> float:
-    return (span.last_step - span.first_step) / max(1, span.points - 1)
-
-
 def _starts_late(run: _Run) -> bool:
     """It spares most runs the comparison with every sibling."""
-    busiest = max(run.spans.values(), key=lambda span: span.points)
-    return busiest.first_step > 0 and busiest.first_step >= _LEAST_INTERVALS_IN * _interval(busiest)
+    most = max(span.points for span in run.spans.values())
+    busiest = (span for span in run.spans.values() if 2 * span.points >= most)
+    return any(span.first > 0 and span.first >= LEAST_INTERVALS_IN * span.interval for span in busiest)
 
 
-def _shared_curves(later: _Run, earlier: _Run) -> list[tuple[Extent, Extent]]:
+def _shared_curves(later: _Run, earlier: _Run) -> list[tuple[Course, Course]]:
     """The later and the earlier span of each, busiest first."""
     shared = [(span, earlier.spans[tag]) for tag, span in later.spans.items() if tag in earlier.spans]
-    curves = [(new, old) for new, old in shared if old.last_step > old.first_step]
+    curves = [(new, old) for new, old in shared if old.last > old.first]
     return sorted(curves, key=lambda pair: -pair[1].points)
 
 
 def _resumes(later: _Run, earlier: _Run) -> bool:
-    """Every curve that they share must start later, and the busiest must go on from the earlier run's."""
+    """Every curve that they share must start later, and half must go on. The steps of the rest may be a clock's."""
     curves = _shared_curves(later, earlier)
-    if not curves or any(new.first_time <= old.last_time or new.first_step <= old.first_step for new, old in curves):
+    if not curves or any(new.first_time <= old.last_time for new, old in curves):
         return False
-    new, old = curves[0]
-    interval = _interval(old)
-    least_in = max(_LEAST_INTERVALS_IN * interval, _LEAST_SHARE_IN * (old.last_step - old.first_step))
-    goes_on = old.first_step + least_in <= new.first_step <= old.last_step + _MOST_INTERVALS_AFTER * interval
-    return goes_on and not _have_other_seeds(later, earlier)
+    going_on = [(new, old) for new, old in curves if new.first > old.first]
+    return 2 * len(going_on) >= len(curves) and _goes_on(*going_on[0]) and not _have_other_seeds(later, earlier)
+
+
+def _goes_on(new: Course, old: Course) -> bool:
+    return new.carries_on(old) and new.first >= old.first + LEAST_INTERVALS_IN * old.interval
 
 
 def _have_other_seeds(first: _Run, second: _Run) -> bool:
@@ -148,6 +143,6 @@ def _clear_favourite(later: _Run, candidates: list[_Run]) -> _Run | None:
     return last if all(_steps_between(later, last) < _steps_between(later, other) for other in others) else None
 
 
-def _steps_between(later: _Run, earlier: _Run) -> int:
-    new, old = _shared_curves(later, earlier)[0]
-    return abs(new.first_step - old.last_step)
+def _steps_between(later: _Run, earlier: _Run) -> float:
+    new, old = next((new, old) for new, old in _shared_curves(later, earlier) if new.first > old.first)
+    return abs(new.first - old.last)

@@ -48,7 +48,7 @@ def of_all_runs(state: Snapshot) -> AllSettings:
 def _read(state: Snapshot) -> AllSettings:
     runs = state.runs()
     by_run = annotations.layers(state, runs)
-    logged = hyperparameters(state, runs)
+    logged = hyperparameters(state, runs, as_settings=True)
     for run, settings in logged.by_run.items():
         by_run[run].append(Layer(_HPARAMS, Rank.HPARAMS, _HPARAMS, settings))
     for its_layers in by_run.values():
@@ -76,8 +76,8 @@ class Hyperparameters(NamedTuple):
     borrowers: set[RunRow]  # the sub-runs that have their parent's
 
 
-def hyperparameters(state: Snapshot, runs: list[RunRow]) -> Hyperparameters:
-    logged = annotations.logged(state, runs)
+def hyperparameters(state: Snapshot, runs: list[RunRow], as_settings: bool = False) -> Hyperparameters:
+    logged = annotations.logged(state, runs, as_settings)
     if not logged:
         return Hyperparameters({}, set())
     from_below = _lent_to_parents(state, runs, logged)

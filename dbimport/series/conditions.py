@@ -3,9 +3,7 @@
 import datetime
 import fnmatch
 import json
-import math
 import operator
-import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +13,7 @@ from dbimport.runs.matching import full_name, names_matching, no_match
 from dbimport.runs.selection import warn_of_pruned
 from dbimport.series import expressions, reductions
 from dbimport.series.expressions import AllOf, Call, Comparison, Constant, Name, Not, Operand, Test
+from dbimport.series.sources import Sources
 from dbimport.series.tracing import AS_LOGGED, Tracer
 from dbimport.settings.model import JsonText
 from dbimport.store.read import annotations, tags
@@ -133,7 +132,7 @@ class _Binder:
         if not by_run and call.argument not in (known := tags.scalar_names(self._state, self._state.runs())):
             raise UnknownNameError(no_match("scalar tag", call.argument, known), call.position)
         warn_of_pruned(self._state, by_run, {call.argument})
-        tracer = Tracer(self._state, list(by_run.values()), PointFilter(orphans=self._orphans), AS_LOGGED)
+        tracer = Tracer(Sources(self._state), list(by_run.values()), PointFilter(orphans=self._orphans), AS_LOGGED)
         if call.function == "count":
             return lambda run: tracer.count(by_run[run]) if run in by_run else 0
         how = reductions.Reduction(call.function.removesuffix("_step"))
@@ -202,15 +201,8 @@ def _plain(value: Any) -> Any:
 def _comparable(value: Any, other: Any) -> Any:
     if not isinstance(value, Measured):
         return _plain(value)
-    was_meant_as_other = isinstance(other, float) and value.value == _in_single_precision(other)
+    was_meant_as_other = isinstance(other, float) and value.value == reductions.in_single_precision(other)
     return other if was_meant_as_other else value.value
-
-
-def _in_single_precision(value: float) -> float:
-    try:
-        return float(struct.unpack("<f", struct.pack("<f", value))[0])
-    except OverflowError:
-        return math.nan
 
 
 def _kind(value: Any) -> type:

@@ -11,12 +11,15 @@ import numpy as np
 
 from dbimport.common.arrays import Array
 from dbimport.errors import UsageError
+from dbimport.runs import jobs
 from dbimport.runs.selection import some_of
 from dbimport.series import curves, statistics
-from dbimport.series.curves import Curve, Repeats, Span
+from dbimport.series.curves import Curve, Span
+from dbimport.series.sources import Sources
 from dbimport.series.statistics import Statistics
-from dbimport.series.tracing import Chunk, Tracer
-from dbimport.store.read.tags import TagRow
+from dbimport.series.tracing import Chunk, Tracer, Tracing
+from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.read.tags import PointFilter, TagRow
 
 _MAX_BINS = 1_000_000
 
@@ -73,7 +76,6 @@ class Averaging:
 
     confidence: float = 0.95
     grid: int | None = None  # how many evenly spaced x
-    repeats: Repeats = "last"
     bins: int | None = None
 
     def __post_init__(self) -> None:
@@ -114,8 +116,19 @@ class Functions(NamedTuple):
         return Averaged(grid, statistics.across_curves(self.curves, grid, confidence)) if len(grid) else None
 
 
-def functions(tags: list[TagRow], tracer: Tracer, repeats: Repeats) -> Functions:
-    traces = {tag: tracer.function(tag, repeats) for tag in tags}
+def counting_each_job_once(
+    state: Snapshot, tags: list[TagRow], wanted: PointFilter, tracing: Tracing
+) -> tuple[Tracer, list[TagRow]]:
+    """The tags that groups can count, and their tracer."""
+    runs, earlier = jobs.count_once(state, sorted({tag.run for tag in tags}))
+    sources = Sources(state, earlier)
+    tags = sources.of_jobs(tags, runs)
+    tracer = Tracer(sources, tags, wanted, tracing)
+    return tracer, tracer.without_doubtful(tags)
+
+
+def functions(tags: list[TagRow], tracer: Tracer) -> Functions:
+    traces = {tag: tracer.function(tag) for tag in tags}
     chosen = curves.around(trace.chosen for trace in traces.values())
     read = {tag: trace.curve for tag, trace in traces.items() if len(trace.curve.x)}
     _warn_of_non_finite(

@@ -6,12 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbimport.common.arrays import Array
 from dbimport.errors import UsageError
-from dbimport.series import curves
+from dbimport.series import curves, smoothing
 from dbimport.series.curves import Curve
 from dbimport.series.tracing import Tracer
 from dbimport.store.read.tags import TagRow
+from dbimport.store.scalars import reading
 from dbimport.store.scalars.reading import Landmark
+
+_ENDING_POINTS = 4
+_TIME_CONSTANTS_TO_STAY = 3
 
 
 class Reduction(NamedTuple):
@@ -27,6 +32,7 @@ class Context(NamedTuple):
 
     budget: float = math.nan  # the highest x that the runs which it is compared with reach
     higher_is_better: bool = True
+    smoothing: float = 0.0  # for a reduction that smooths by itself
 
 
 class Outcome(NamedTuple):
@@ -36,6 +42,7 @@ class Outcome(NamedTuple):
     x: float | None = None  # of the point that has the value, if one does
     left_out_for: str | None = None
     caveat: str | None = None  # about a run that counts
+    is_in_doubt: bool = False  # it is left out although it has points
 
 
 def _ending(last_value: float) -> str | None:
@@ -43,7 +50,15 @@ def _ending(last_value: float) -> str | None:
 
 
 def _last(curve: Curve, number: float, context: Context) -> Outcome:
-    return Outcome(curve.y[-1].item(), curve.x[-1].item(), left_out_for=_ending(curve.y[-1]))
+    return Outcome(curve.y[-1].item(), curve.x[-1].item(), _ending(curve.y[-1]), _evaluated_twice(curve))
+
+
+def _evaluated_twice(curve: Curve) -> str | None:
+    """As on a test set under the tag of the validation. Where steps repeat throughout, that means nothing."""
+    x, y = curve.x[-_ENDING_POINTS:].tolist(), curve.y[-2:].tolist()
+    if len(x) < 2 or x[-1] != x[-2] or len(set(x)) < len(x) - 1 or y[0] == y[1] or math.isnan(y[0] + y[1]):
+        return None
+    return f"logged {y[0]:.6g} and then {y[1]:.6g} at its last step, and --repeats chooses which counts"
 
 
 def _lowest(curve: Curve, number: float, context: Context) -> Outcome:
@@ -91,13 +106,35 @@ def _reach(curve: Curve, level: float, context: Context) -> Outcome:
     finite = curve.only(np.isfinite(curve.y))
     if not len(finite.x):
         return Outcome(left_out_for="has no finite value")
-    has_passed = finite.y >= level if context.higher_is_better else finite.y <= level
+    has_passed = _has_passed(finite.y, level, context)
     if not has_passed.any():
         return Outcome(caveat=_ending(curve.y[-1]))
     x = finite.x[has_passed.argmax()].item()
     return Outcome(
         float(x), x, caveat="is past the level from its first point" if has_passed[0] else _ending(curve.y[-1])
     )
+
+
+def _has_passed(values: Array, level: float, context: Context) -> Array:
+    """Smoothing ignores a lucky point, but never quite arrives at a ceiling. So staying at the level counts too."""
+    sign = 1 if context.higher_is_better else -1
+    bar = min(sign * level, sign * in_single_precision(level))
+    has_passed: Array = sign * smoothing.smooth(values, context.smoothing) >= bar
+    is_there = sign * values >= bar
+    last_miss = np.maximum.accumulate(np.where(is_there, -1, np.arange(len(values))))
+    stays = np.arange(len(values)) - last_miss
+    has_stayed = stays >= _TIME_CONSTANTS_TO_STAY / (1 - context.smoothing)
+    has_stayed[-1] |= stays[-1] >= _TIME_CONSTANTS_TO_STAY
+    if has_stayed.any() and not has_passed[: has_stayed.argmax() + 1].any():
+        has_passed[last_miss[has_stayed.argmax()] + 1] = True
+    return has_passed
+
+
+def in_single_precision(value: float) -> float:
+    """Most tags are logged so, and 0.9 is then a little less than 0.9."""
+    with np.errstate(over="ignore"):
+        single = float(np.float32(value))
+    return single if math.isfinite(single) else value
 
 
 class Kind(NamedTuple):
@@ -112,7 +149,7 @@ KINDS = {
     "min": Kind(_lowest, "The lowest value of {tag}", landmark="min"),
     "max": Kind(_highest, "The highest value of {tag}", landmark="max"),
     "mean": Kind(_mean, "The mean of {tag}"),
-    "tail": Kind(_tail, "The mean of {tag} over the last {number:g}% of each row's budget, by {x}", "10%"),
+    "tail": Kind(_tail, "The mean of {tag} over the last {number:g}% of the budget, by {x}", "10%"),
     "at": Kind(_at, "The value of {tag} at {x} {number:,.10g}", "X"),
     "reach": Kind(_reach, "The {x} at which {tag} first reaches {number:.10g}", "LEVEL"),
 }
@@ -138,6 +175,8 @@ def parse(text: str) -> Reduction:
 def reduce(tracer: Tracer, tag: TagRow | None, how: Reduction, context: Context = _ALONE) -> Outcome:
     if tag is None:
         return Outcome(left_out_for="never logged the tag")
+    if doubt := tracer.doubt(tag):
+        return Outcome(left_out_for=doubt, is_in_doubt=True)
     kind = KINDS[how.kind]
     curve = (kind.landmark and _landmarks(tracer, tag, kind.landmark)) or tracer.curve(tag)
     if not len(curve.x):
@@ -146,9 +185,14 @@ def reduce(tracer: Tracer, tag: TagRow | None, how: Reduction, context: Context 
 
 
 def _landmarks(tracer: Tracer, tag: TagRow, which: Landmark) -> Curve | None:
-    """That point and the last, as a curve that reduces as the whole one would. None if there is no such short cut."""
-    last = tracer.landmark(tag, "last")
-    point = last if which == "last" else tracer.landmark(tag, which)
+    """A few points, as a curve that reduces as the whole one would. None if there is no such short cut."""
+    if not tracer.has_landmarks(tag):
+        return None
+    if which == "last":
+        points = reading.last_points(tag, tracer.wanted.orphans, _ENDING_POINTS)
+        return Curve(points["step"], points["value"])
+    point = reading.landmark(tag, which, tracer.wanted.orphans)
+    last = reading.landmark(tag, "last", tracer.wanted.orphans)
     if last is None or point is None or not math.isfinite(point.value):
         return None
     return Curve(np.array([point.step, last.step]), np.array([point.value, last.value]))

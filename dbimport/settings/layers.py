@@ -12,6 +12,7 @@ from dbimport.settings.model import Layer, Rank, RunSettings, Settings, Value, s
 
 USER = "user"
 PATH = "name"
+TEXTS = "texts"
 
 _DISPLACED_SLOT = "displaced from {}"
 _MOST_NAMES_TO_COPY = 100  # a plain dict is quicker to read than an Overlay
@@ -48,11 +49,13 @@ def of_path(directory: str) -> list[Layer]:
 
 
 def of_texts(newest_by_tag: Mapping[str, str]) -> list[Layer]:
-    """From the newest text of each of summaries.TAGS that a run has."""
+    """From the newest text of each of a run's tags that may hold settings."""
     found = []
     for place, tag in enumerate(summaries.TAGS):
         if tag in newest_by_tag and (settings := summaries.parse(newest_by_tag[tag])):
             found.append(Layer(tag, Rank.TEXT + place, tag, settings))
+    if each := summaries.parse_each({tag: text for tag, text in newest_by_tag.items() if tag not in summaries.TAGS}):
+        found.append(Layer(TEXTS, Rank.TEXT + len(summaries.TAGS), TEXTS, each))
     return _with_displaced(found, [layer.origin.removesuffix("/text_summary") for layer in found])
 
 

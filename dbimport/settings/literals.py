@@ -17,6 +17,7 @@ _WORDS = {
 }
 NUMBER = r"[-+]?(?:[0-9]{1,50}(?:\.[0-9]{0,50})?|\.[0-9]{1,50})(?:[eE](?:[-+][0-9]{1,3}|[0-9]{1,2}))?"
 _NUMBER = re.compile(NUMBER)
+_HASH = re.compile(r"(?=.{7})[0-9]+e[0-9]+")
 _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,50}|[0-9]{1,3}(?:_[0-9]{3}){1,9})")
 _LONGEST_CONTAINER = 100_000  # in characters; Python's parser takes several hundred bytes for each
 _WARNING_FILTERS = threading.Lock()  # they belong to the process, and files are parsed on several threads
@@ -28,7 +29,7 @@ def parse(text: str) -> Any:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _NUMBER.fullmatch(text):
+    if _NUMBER.fullmatch(text) and not is_a_hash(text):
         return float(text)
     if text.startswith(("[", "(", "{", "'", '"')) and len(text) <= _LONGEST_CONTAINER:
         try:
@@ -36,6 +37,11 @@ def parse(text: str) -> Any:
         except ValueError:
             return text
     return text
+
+
+def is_a_hash(text: str) -> bool:
+    """A commit's hash may read as a number, as 1234e56 does. Nobody writes a number with that many digits so."""
+    return bool(_HASH.fullmatch(text))
 
 
 def parse_logged(text: str) -> Any:
@@ -47,11 +53,15 @@ def parse_logged(text: str) -> Any:
 def python_value(source: str) -> Any:
     """Of a Python literal, with lists for tuples and sets. Raises ValueError for anything else, and runs nothing."""
     try:
-        with _WARNING_FILTERS, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about escapes that Python does not know, as in a Windows path
-            return _plain(ast.literal_eval(source))
+        return _plain(ast.literal_eval(syntax_of(source.lstrip(" \t"), "eval")))
     except (SyntaxError, TypeError, OverflowError, MemoryError, RecursionError) as error:
         raise ValueError("not a literal") from error
+
+
+def syntax_of(source: str, mode: str = "exec") -> Any:
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about escapes that Python does not know, as in a Windows path
+        return ast.parse(source, mode=mode)
 
 
 def _plain(value: Any) -> Any:

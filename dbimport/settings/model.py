@@ -38,6 +38,7 @@ class Rank(enum.IntEnum):
 
     USER = 0
     JOINED = 500  # what a joined run has from its pieces
+    NEWER = 900  # what a file has changed since the hyperparameters were logged
     HPARAMS = 1000
     TEXT = 2000  # plus the tag's place among the known ones
     FILE = 3000  # plus the file's place among the run's, nearest first

@@ -24,6 +24,8 @@ _USUAL_NAMES = (
 
 _USUAL_BASENAMES = frozenset(map(posixpath.basename, _USUAL_NAMES))
 _USUAL_NESTED_NAMES = frozenset(name for name in _USUAL_NAMES if "/" in name)
+KEPT_CURRENT = "params.json"
+"""Ray Tune writes it anew when it changes a trial's settings, and does not log them again."""
 _UP = "../"
 
 
@@ -44,7 +46,7 @@ class Precedence(NamedTuple):
 
 def may_be_settings(basename: str, globs: tuple[str, ...]) -> bool:
     """For a listing, which sees one name at a time."""
-    if basename in _USUAL_BASENAMES:
+    if basename.lower() in _USUAL_BASENAMES:
         return True
     return any(fnmatch.fnmatchcase(basename, posixpath.basename(glob)) for glob in globs)
 
@@ -55,14 +57,14 @@ def precedence(slot: str) -> Precedence:
     while name.startswith(_UP):
         name = name.removeprefix(_UP)
         level += 1
-    place = _USUAL_NAMES.index(name) if name in _USUAL_NAMES else len(_USUAL_NAMES)
+    place = _USUAL_NAMES.index(name.lower()) if name.lower() in _USUAL_NAMES else len(_USUAL_NAMES)
     return Precedence(level, place, name)
 
 
 def home_of(path: str) -> str:
     """For a file with a usual name."""
     folder = posixpath.dirname(path)
-    return posixpath.dirname(folder) if "/".join(path.split("/")[-2:]) in _USUAL_NESTED_NAMES else folder
+    return posixpath.dirname(folder) if "/".join(path.lower().split("/")[-2:]) in _USUAL_NESTED_NAMES else folder
 
 
 def is_named(path: str, globs: tuple[str, ...]) -> bool:
@@ -99,6 +101,6 @@ class Homes:
 
 
 def _is_settings(name: str, globs: tuple[str, ...]) -> bool:
-    if name in _USUAL_NAMES:
+    if name.lower() in _USUAL_NAMES:
         return True
     return any(glob.count("/") == name.count("/") and fnmatch.fnmatchcase(name, glob) for glob in globs)

@@ -16,6 +16,7 @@ _Path = tuple[str | int, ...]
 _BRACE = re.compile(r"(?<!\\)\$\{|[{}]")
 _REFERENCE = re.compile(r"\s*(\.*)([\w/-][\w./\[\]-]*)\s*")
 _KEY = re.compile(r"[^.\[\]]+")
+_MOST_NESTED = 4
 _LONGEST_REFERENCE = 1000  # in characters
 
 
@@ -81,7 +82,7 @@ class _Resolver:
         copied = 0  # how much of the text the pieces stand for
         for start, end in self._interpolations(text):
             try:
-                target = self._target(text[start + len("${") : end - len("}")], path)
+                target = self._target(self._with_inner_resolved(text[start + len("${") : end - len("}")], path), path)
             except _UnresolvedError:
                 continue
             if end - start == len(text):
@@ -91,6 +92,11 @@ class _Resolver:
                 self._budget.spend(0, len(pieces[-1]))
                 copied = end
         return "".join([*pieces, text[copied:]])
+
+    def _with_inner_resolved(self, reference: str, path: _Path) -> str:
+        """As in `${widths.${size}}`."""
+        is_nested = 0 < reference.count("${") <= _MOST_NESTED and len(reference) <= _LONGEST_REFERENCE
+        return str(self._resolve_text(reference, path)) if is_nested else reference
 
     def _interpolations(self, text: str) -> Iterator[tuple[int, int]]:
         """The start and end of each outermost `${...}`."""

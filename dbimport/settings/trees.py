@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from dbimport.settings import limits
+from dbimport.settings import limits, spellings
 from dbimport.settings.limits import Budget
 from dbimport.settings.model import JsonText, Settings, SettingsError, Value, number, same
 
@@ -40,7 +40,7 @@ def flatten(tree: dict[str, Any]) -> Settings:
             settings[name] = value
 
     add(tree, "", 1)
-    return settings
+    return spellings.tidied(settings)
 
 
 def value_of(node: Any) -> Value:

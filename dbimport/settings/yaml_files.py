@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from dbimport.settings import limits, python_objects
+from dbimport.settings import limits, literals, python_objects
 from dbimport.settings.limits import Budget
 from dbimport.settings.model import SettingsError
 
@@ -163,7 +163,7 @@ def _typed(text: str) -> Any:
     """Dates and times stay text, and so does 12:30, which YAML 1.1 takes for a number in base 60."""
     if _FLOAT.fullmatch(text):
         value = float(text.replace("_", ""))
-        return value if math.isfinite(value) else text  # a commit's hash, such as 1234e567
+        return value if math.isfinite(value) and not literals.is_a_hash(text) else text
     tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
     if tag not in _TAGS_OF_NUMBERS_AND_FLAGS or ":" in text:
         return text

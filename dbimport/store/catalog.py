@@ -11,7 +11,7 @@ from dbimport.events.model import Problem
 from dbimport.store import rows, setting_layers, shards, transactions
 from dbimport.store.records import Options, PathState, Run, Source, SourceProblem
 
-_IS_NOT_JOINED = "NOT EXISTS (SELECT 1 FROM _pieces WHERE joined_id = d.run_id)"
+_IS_A_DIRECTORY = "home_id IS NULL AND NOT EXISTS (SELECT 1 FROM _pieces WHERE joined_id = d.run_id)"
 logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 0.2
@@ -93,7 +93,7 @@ def run_ids_within(connection: sqlite3.Connection, experiment: str, directory: s
 def _run_ids(connection: sqlite3.Connection, experiment: str, condition: str, *parameters: object) -> list[int]:
     found = connection.execute(
         "SELECT run_id FROM _sources CROSS JOIN _run_dirs d USING (source_id) "
-        f"WHERE name = ? AND {condition} AND {_IS_NOT_JOINED}",
+        f"WHERE name = ? AND {condition} AND {_IS_A_DIRECTORY}",
         (experiment, *parameters),
     )
     return [run_id for (run_id,) in found]
@@ -118,7 +118,7 @@ def _runs(connection: sqlite3.Connection, source: Source, condition: str, *param
     found = connection.execute(
         "SELECT run_id, directory, coalesce(run_name, p.name), coalesce(r.missing, p.missing) "
         "FROM _run_dirs d LEFT JOIN Runs r USING (run_id) LEFT JOIN _pieces p USING (run_id) "
-        f"WHERE source_id = ? AND {condition} AND {_IS_NOT_JOINED}",
+        f"WHERE source_id = ? AND {condition} AND {_IS_A_DIRECTORY}",
         (source.source_id, *parameters),
     )
     by_id = {
@@ -223,7 +223,9 @@ def next_file_id(connection: sqlite3.Connection) -> int:
 
 def update_started_times(connection: sqlite3.Connection, run_ids: Iterable[int]) -> None:
     connection.execute(
-        "UPDATE OR FAIL Runs SET started_time = (SELECT min(first_wall_time) FROM _files f "
+        "UPDATE OR FAIL Runs SET started_time = ("
+        "  SELECT min(coalesce((SELECT max(until) FROM _cuts WHERE whole_id = f.file_id), first_wall_time)) "
+        "FROM _files f "
         "  WHERE f.run_id = Runs.run_id AND first_wall_time > 0 AND NOT barred AND NOT replaced) "
         f"WHERE run_id {rows.AMONG}",
         (rows.among(run_ids),),

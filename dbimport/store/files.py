@@ -13,36 +13,52 @@ from dbimport.store.records import ByteRange, FileState, LedgerChunk, PathState
 # A ledger chunk is extended until it reaches either size, so that small polls leave few rows.
 _CHUNK_DIGEST_BYTES = 1024
 _CHUNK_SPAN_BYTES = 1 << 20
+_WITH_JOBS = f"SELECT value FROM json_each(?) UNION ALL SELECT run_id FROM _run_dirs WHERE home_id {rows.AMONG}"
 
 
 def load(connection: sqlite3.Connection, run_ids: Iterable[int]) -> defaultdict[int, list[FileState]]:
     """The files of each run, by its id."""
-    return _load(connection, f"run_id {rows.AMONG}", rows.among(run_ids))
+    return _load(connection, "run_id", f"run_id {rows.AMONG}", rows.among(run_ids))
+
+
+def in_directories(connection: sqlite3.Connection, home_ids: Iterable[int]) -> defaultdict[int, list[FileState]]:
+    """The event files of each directory, by the id of its run, whichever of its jobs has them."""
+    return _by_directory(connection, f"run_id IN ({_WITH_JOBS})", *[rows.among(home_ids)] * 2)
+
+
+def _by_directory(
+    connection: sqlite3.Connection, condition: str, *parameters: object
+) -> defaultdict[int, list[FileState]]:
+    home = "(SELECT coalesce(home_id, run_id) FROM _run_dirs d WHERE d.run_id = f.run_id)"
+    is_whole = "NOT EXISTS (SELECT 1 FROM _cuts c WHERE c.file_id = f.file_id)"
+    return _load(connection, home, f"({condition}) AND {is_whole}", *parameters)
 
 
 def with_head(connection: sqlite3.Connection, head: bytes) -> defaultdict[int, list[FileState]]:
-    """By run id: the files that have this head, or had it or may have it as they grow.
+    """By directory: the files that have this head, or had it or may have it as they grow.
 
     Many writers begin with the very same record, so a head of just that one finds no longer ones.
     """
     prefixes = fingerprints.prefixes(head)
     beyond = head + b"\xff" * fingerprints.HEAD_BYTES if len(prefixes) > 1 else head
     marks = ", ".join("?" * len(prefixes))
-    return _load(connection, f"head IN ({marks}) OR (head > ? AND head < ?)", *prefixes, head, beyond)
+    return _by_directory(connection, f"head IN ({marks}) OR (head > ? AND head < ?)", *prefixes, head, beyond)
 
 
 def named(connection: sqlite3.Connection, name: str) -> defaultdict[int, list[FileState]]:
-    """By run id. It reads every file's row."""
-    return _load(connection, "name = ?", name)
+    """By directory. It reads every file's row."""
+    return _by_directory(connection, "name = ?", name)
 
 
 def are_any(connection: sqlite3.Connection) -> bool:
     return connection.execute("SELECT 1 FROM _files").fetchone() is not None
 
 
-def _load(connection: sqlite3.Connection, condition: str, *parameters: object) -> defaultdict[int, list[FileState]]:
+def _load(
+    connection: sqlite3.Connection, key: str, condition: str, *parameters: object
+) -> defaultdict[int, list[FileState]]:
     found = connection.execute(
-        "SELECT run_id, file_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, "
+        f"SELECT {key}, file_id, name, first_wall_time, consumed, head_offset, head, tail, epoch, "
         "  left_out, replaced, barred, "
         "  (SELECT json_group_array(json_array(byte_offset, end_offset)) FROM _file_problems p "
         "   WHERE p.file_id = f.file_id AND end_offset IS NOT NULL) "
@@ -85,25 +101,25 @@ def save(connection: sqlite3.Connection, files_by_run: Mapping[int, Collection[F
 
 
 class FirstMetadata:
-    """The metadata that each of a run's tags was first logged with, from which the decoder resumes.
+    """The metadata that each of a directory's tags was first logged with, from which the decoder resumes.
 
     It is looked up as tags turn up. Only after fetch_all() may another thread than the connection's ask.
     """
 
     def __init__(self, connection: sqlite3.Connection, run_id: int) -> None:
         self._connection = connection
-        self._run_id = run_id
+        self._run_ids = [rows.among([run_id])] * 2
         self._by_tag: dict[str, Metadata | None] = {}
         self._has_all = False
 
     def of_tag(self, name: str) -> Metadata | None:
         if not self._has_all and name not in self._by_tag:
             self._by_tag[name] = None
-            self._fetch("run_id = ? AND tag_name = ?", (self._run_id, name))
+            self._fetch(f"run_id IN ({_WITH_JOBS}) AND tag_name = ?", (*self._run_ids, name))
         return self._by_tag.get(name)
 
     def fetch_all(self) -> None:
-        self._fetch("run_id = ?", (self._run_id,))
+        self._fetch(f"run_id IN ({_WITH_JOBS})", tuple(self._run_ids))
         self._has_all = True
 
     def _fetch(self, condition: str, parameters: tuple[object, ...]) -> None:
@@ -180,3 +196,9 @@ def _chunk_to_extend(connection: sqlite3.Connection, file_id: int, chunk: Ledger
 
 def _is_small(chunk: LedgerChunk) -> bool:
     return len(chunk.digests) < _CHUNK_DIGEST_BYTES and chunk.end - chunk.start < _CHUNK_SPAN_BYTES
+
+
+def digests(connection: sqlite3.Connection, file_id: int) -> bytes:
+    """Of all its records."""
+    chunks = connection.execute("SELECT digests FROM _ledger WHERE file_id = ? ORDER BY start_offset", (file_id,))
+    return b"".join(chunk for (chunk,) in chunks)

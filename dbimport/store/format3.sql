@@ -41,6 +41,16 @@ CREATE TRIGGER _delete_unused_layer AFTER DELETE ON _run_layers
 WHEN NOT EXISTS (SELECT 1 FROM _run_layers WHERE layer_id = old.layer_id)
 BEGIN DELETE FROM _layers WHERE layer_id = old.layer_id; END;
 
+-- A hyperparameter as a setting, where that has another name, or another type and value: see settings/spellings.py.
+ALTER TABLE _hparams ADD COLUMN setting_name TEXT;
+ALTER TABLE _hparams ADD COLUMN setting_value;
+ALTER TABLE _hparams ADD COLUMN setting_type TEXT;
+
+CREATE VIEW _hparams_as_settings AS
+SELECT item_id, coalesce(setting_name, name) AS name, iif(setting_type IS NULL, value, setting_value) AS value,
+       coalesce(setting_type, type) AS type
+FROM _hparams;
+
 -- Every value that any origin gives a run. A layer is parsed once, however many runs have it.
 DROP VIEW _setting_candidates;
 CREATE VIEW _setting_candidates AS
@@ -57,7 +67,7 @@ SELECT run_id, name,
        CASE WHEN type IN ('number', 'bool') AND abs(value) <= 9007199254740992 AND value = CAST(value AS INTEGER)
             THEN CAST(value AS INTEGER) ELSE value END,
        type, 'hparams', 1001 - 1.0 / (1 + distance)
-FROM _hparams_of_runs CROSS JOIN _hparams USING (item_id);
+FROM _hparams_of_runs CROSS JOIN _hparams_as_settings USING (item_id);
 
 -- The lowest and the highest value are finite. Points are scanned only if a segment's extreme is not.
 DROP VIEW scalar_summary;
@@ -87,3 +97,23 @@ LEFT JOIN _points highest ON highest.id = coalesce((
   SELECT id FROM _tag_segments g CROSS JOIN _points ON id >= first_id AND id < first_id + count
   WHERE g.tag_id = t.tag_id AND shown AND abs(value) < 9e999
   ORDER BY value DESC, file_time, file, file_id, first_seq, id LIMIT 1));
+
+-- Jobs: see store/jobs/. An earlier job of a directory is a run whose own `directory` does not exist, such as `a@1`.
+ALTER TABLE _run_dirs ADD COLUMN home_id INTEGER;  -- of such a run: the run_id of the directory that has its files
+ALTER TABLE _run_dirs ADD COLUMN is_split INTEGER NOT NULL DEFAULT 0;  -- each of the directory's files is a run
+CREATE INDEX _run_dirs_by_home ON _run_dirs (home_id) WHERE home_id NOT NULL;
+ALTER TABLE _series ADD COLUMN standing INTEGER NOT NULL DEFAULT 0;  -- a Standing of store/jobs/verdicts.py
+
+-- Each row of _files that stands for an earlier trial in another file: the points with a wall time in this range.
+CREATE TABLE _cuts (file_id INTEGER PRIMARY KEY, whole_id INTEGER NOT NULL, since REAL NOT NULL, until REAL NOT NULL);
+CREATE INDEX _cuts_by_whole ON _cuts (whole_id);
+
+-- Where the bytes of each row of _files are.
+CREATE VIEW _file_places AS
+SELECT f.file_id, f.run_id, w.file_id AS whole_id, d.run_id AS home_id, location, d.directory, w.name, w.head,
+       w.replaced, w.consumed, f.barred, s.name AS experiment, checksum
+FROM _files f
+CROSS JOIN _files w ON w.file_id = coalesce((SELECT whole_id FROM _cuts c WHERE c.file_id = f.file_id), f.file_id)
+CROSS JOIN _run_dirs own ON own.run_id = f.run_id
+CROSS JOIN _run_dirs d ON d.run_id = coalesce(own.home_id, own.run_id)
+CROSS JOIN _sources s ON s.source_id = d.source_id;

@@ -19,11 +19,10 @@ from dbimport.events.framing import MAX_RECORD_BYTES
 from dbimport.logdirs.address import Address
 from dbimport.logdirs.location import Location, describe, is_event_file
 
-_WITH_PLACES = "CROSS JOIN _run_dirs USING (run_id) CROSS JOIN _sources s USING (source_id)"
 # Where else a link's bytes may be: the known files with the same head, and the other paths in their directories
 # that are no known file's main path, such as partial copies.
-_LOOKALIKES = f"""
-    SELECT location, directory, p.name FROM _files f {_WITH_PLACES} CROSS JOIN _paths p USING (run_id)
+_LOOKALIKES = """
+    SELECT location, directory, p.name FROM _file_places f CROSS JOIN _paths p ON p.run_id = f.home_id
     WHERE length(head) > 0 AND substr(head, 1, length(:head)) = substr(:head, 1, length(head))
       AND (p.name = f.name OR p.name NOT IN (SELECT name FROM _files WHERE run_id = f.run_id AND NOT replaced))"""
 
@@ -58,9 +57,9 @@ class StoredLink(NamedTuple):
 
 def find(connection: sqlite3.Connection, item_id: int, position: int) -> StoredLink | None:
     found = connection.execute(
-        "SELECT byte_offset, digest, location, directory, f.name, head, s.name, replaced "
+        "SELECT byte_offset, digest, location, directory, name, head, experiment, replaced "
         "FROM _links CROSS JOIN _items USING (item_id) CROSS JOIN _series USING (series_id) "
-        f"CROSS JOIN _files f USING (file_id) {_WITH_PLACES} WHERE item_id = ? AND position = ?",
+        "CROSS JOIN _file_places USING (file_id) WHERE item_id = ? AND position = ?",
         (item_id, position),
     ).fetchone()
     if found is None:

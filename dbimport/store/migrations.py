@@ -9,6 +9,7 @@ leaves the old format or the latest, whole. Reading never migrates: earlier_form
 To change the format, append a step to STEPS, and list any new table in tables.py. Never edit a released step.
 """
 
+import importlib
 import logging
 import os
 import sqlite3
@@ -45,12 +46,15 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
     old_rows.mend(connection)
     connection.create_function("_layer_digest", 2, setting_layers.digest_of)
     _run_file(connection, "format3.sql")
+    setting_layers.respell(connection)
     setting_layers.derive(connection)
+    connection.execute("UPDATE _settings_files SET stamp = ''")  # they are parsed better now
+    importlib.import_module("dbimport.store.jobs.sorting").review_all(connection)  # which imports this module
 
 
 STEPS: tuple[Step, ...] = (
     Step("adds settings, labels, notes and joins", _to_format_2),
-    Step("takes out secrets, and knows files by digests", _to_format_3),
+    Step("takes out secrets, knows files by digests, and makes a run of each job", _to_format_3),
 )
 
 

@@ -4,17 +4,21 @@ _layers holds each distinct set of settings once, and _run_layers says which run
 its last user. Runs that share a set in the database share one dict when they are loaded, so nobody may change one.
 """
 
+import contextlib
 import hashlib
+import itertools
 import json
 import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from dbimport.settings import layers, summaries
-from dbimport.settings.model import JsonText, Layer, Rank, Settings
+from dbimport.events.model import HParam
+from dbimport.settings import layers, spellings, summaries, trees
+from dbimport.settings.model import JsonText, Layer, Rank, Settings, SettingsError, Value, type_of
 from dbimport.store import rows
+from dbimport.store.pruning import PRUNED_POINTS
 from dbimport.store.rows import AMONG, among
 
 LayersByRun = Mapping[int, list[Layer]]
@@ -61,22 +65,41 @@ def refresh_paths(connection: sqlite3.Connection, directories: Mapping[int, str]
     replace(connection, Rank.PATH, {run_id: layers.of_path(directory) for run_id, directory in directories.items()})
 
 
+class LoggedText(NamedTuple):
+    """A text that may hold settings."""
+
+    run_id: int  # of its file
+    file_id: int
+    tag: str
+    wall_time: float | None
+    text: str
+
+
+def logged_texts(connection: sqlite3.Connection, run_ids: Iterable[int]) -> list[LoggedText]:
+    """In the files of these runs or pieces, the newest last."""
+    found = connection.execute(
+        f"""
+        WITH own AS (SELECT value AS run_id FROM json_each(?))
+        SELECT f.run_id, f.file_id, substr(tag_name, 1 + iif(t.run_id = f.run_id, 0, length(prefix))) AS tag,
+               wall_time, data
+        FROM Tags t CROSS JOIN _series s USING (tag_id) CROSS JOIN _files f USING (file_id)
+        LEFT JOIN _pieces p ON p.run_id = f.run_id CROSS JOIN _items USING (series_id)
+        WHERE t.run_id IN (SELECT run_id FROM own UNION ALL SELECT joined_id FROM own CROSS JOIN _pieces USING (run_id))
+          AND kind = 'text' AND f.run_id IN own AND (tag {AMONG} OR points + {PRUNED_POINTS} = 1)
+          AND (tag {AMONG} OR length(data) <= {summaries.LONGEST_VALUE})
+        ORDER BY NOT f.replaced, wall_time, f.first_wall_time, f.name, seq""",
+        (among(run_ids), among(summaries.TAGS), among(summaries.TAGS)),
+    )
+    return list(map(LoggedText._make, found))
+
+
 def refresh_texts(connection: sqlite3.Connection, run_ids: Iterable[int]) -> None:
     """Reads the text summaries in these runs' files again. The newest of each tag counts, as with hparams."""
     texts: dict[int, dict[str, str]] = {run_id: {} for run_id in run_ids}
     if not texts:
         return
-    found = connection.execute(
-        f"""
-        SELECT f.run_id, tag_name, item_id
-        FROM Tags t CROSS JOIN _tag_items i USING (tag_id) CROSS JOIN _files f USING (file_id)
-        WHERE t.run_id {AMONG} AND tag_name {AMONG} AND kind = 'text'
-        ORDER BY NOT f.replaced, wall_time, file_time, file, seq""",
-        (among(texts), among(summaries.TAGS)),
-    )
-    newest = {(run_id, tag): item_id for run_id, tag, item_id in found}
-    for (run_id, tag), item_id in newest.items():
-        (texts[run_id][tag],) = connection.execute("SELECT data FROM _items WHERE item_id = ?", (item_id,)).fetchone()
+    for each in logged_texts(connection, texts):
+        texts[each.run_id][each.tag] = each.text
     replace(connection, Rank.TEXT, {run_id: layers.of_texts(its_texts) for run_id, its_texts in texts.items()})
 
 
@@ -85,9 +108,46 @@ def derive(connection: sqlite3.Connection) -> None:
     directories = connection.execute("SELECT run_id, directory FROM Runs JOIN _run_dirs USING (run_id)")
     refresh_paths(connection, dict(directories))
     with_texts = connection.execute(
-        f"SELECT DISTINCT run_id FROM Tags WHERE tag_name {AMONG}", (among(summaries.TAGS),)
+        "SELECT DISTINCT f.run_id FROM Tags CROSS JOIN _series USING (tag_id) CROSS JOIN _files f USING (file_id) "
+        "WHERE kind = 'text'"
     )
     refresh_texts(connection, [run_id for (run_id,) in with_texts])
+
+
+def respell(connection: sqlite3.Connection) -> None:
+    """Gives what earlier formats stored the spellings of settings/spellings.py."""
+    for (layer_id,) in connection.execute("SELECT layer_id FROM _layers").fetchall():
+        settings = _settings_by_id(connection, {layer_id})[layer_id]
+        if (tidy := spellings.tidied(settings)) is not settings:
+            new_id = _store(connection, *_encoded(tidy))
+            connection.execute("UPDATE _run_layers SET layer_id = ? WHERE layer_id = ?", (new_id, layer_id))
+    connection.execute("DELETE FROM _layers WHERE layer_id NOT IN (SELECT layer_id FROM _run_layers)")
+    found = connection.execute("SELECT item_id, name, value, type FROM _hparams ORDER BY item_id").fetchall()
+    for item_id, of_item in itertools.groupby(found, lambda row: row[0]):
+        connection.executemany(
+            "UPDATE _hparams SET (setting_name, setting_value, setting_type) = (?, ?, ?) WHERE item_id = ? AND "
+            "name = ?",
+            [(*row[3:], item_id, row[0]) for row in hparam_rows([row[1:] for row in of_item]) if any(row[3:])],
+        )
+
+
+def hparam_rows(hparams: Sequence[HParam]) -> list[tuple[Any, ...]]:
+    """Each with the further columns of _hparams, which give it as a setting."""
+    names = spellings.tidied({name: value for name, value, _ in hparams})
+    found = []
+    for name, value, value_type in hparams:
+        new_name = None if name in names or spellings.dotted(name) not in names else spellings.dotted(name)
+        found.append((name, value, value_type, new_name, *_retyped(value if value_type == "string" else 0)))
+    return found
+
+
+def _retyped(value: Value) -> tuple[Value, str | None]:
+    restored = spellings.restored(value)
+    if restored is None or isinstance(restored, list):
+        with contextlib.suppress(SettingsError):  # a list past the limits stays text
+            typed = trees.value_of(restored)
+            return typed, type_of(typed)
+    return None, None
 
 
 def _encoded(settings: Settings) -> tuple[str, str]:

@@ -60,6 +60,7 @@ TABLES = (
     Table("_paths", Owner.RUN, identifies_files=True),
     Table("_files", Owner.RUN, id_column="file_id", identifies_files=True),
     Table("_ledger", Owner.FILE, identifies_files=True),
+    Table("_cuts", Owner.FILE, identifies_files=True),
     Table("_copies", Owner.FILE),
     Table("_file_problems", Owner.FILE),
     Table("_session_logs", Owner.FILE),
@@ -74,6 +75,9 @@ TABLES = (
     Table("_clips", Owner.ITEM),
     Table(POINTS, Owner.SEGMENT),
 )
+
+ALIASES = {"joined_id": "run_id", "home_id": "run_id", "whole_id": "file_id"}
+"""The columns that hold ids under another name than their table's."""
 
 
 def owned_by(*owners: Owner) -> list[Table]:

@@ -10,6 +10,7 @@ from dbimport.runs import settings
 from dbimport.runs.matching import names_matching, no_match, without_lists
 from dbimport.runs.selection import Selection, chosen_runs, tags_among
 from dbimport.series import curves
+from dbimport.series.sources import Sources
 from dbimport.series.tracing import Tracer, Tracing
 from dbimport.settings.model import JsonText, same
 from dbimport.store.read import status
@@ -99,9 +100,9 @@ def compare(state: Snapshot, patterns: tuple[str, ...], selection: Selection, tr
     if not 2 <= len(runs) <= MAX_RUNS:
         raise UsageError(f"A diff is of 2 to {MAX_RUNS} runs, and the selection has {len(runs):,}.")
     tags = tags_among(state, runs, selection.tags, "scalar")
-    tracer = Tracer(state, tags, selection.points, tracing)
+    tracer = Tracer(Sources(state), tags, selection.points, tracing)
     by_name = defaultdict(list)
-    for tag in tags:
+    for tag in tracer.without_doubtful(tags):
         if tag.name != tracing.x or tracer.axis.is_step:
             by_name[tag.name].append(tag)
     scalars = [_of_tag(by_name[name], tracer) for name in sorted(by_name, key=natural_order)]
@@ -137,5 +138,5 @@ def _of_tag(tags: list[TagRow], tracer: Tracer) -> Difference:
     x = shared.high if shared.low <= shared.high else None
     values = {}
     for tag, span in spans.items():
-        values[tag.run] = curves.interpolated(tracer.function(tag, "last").curve, span.high if x is None else x)
+        values[tag.run] = curves.interpolated(tracer.function(tag).curve, span.high if x is None else x)
     return Difference("scalar", tags[0].name, x, values)

@@ -18,8 +18,10 @@ from dbimport.runs import grouping
 from dbimport.runs.grouping import Grouping, Groups, Members
 from dbimport.runs.selection import Selection, chosen_tags
 from dbimport.series import arrays, curves, groups, statistics
+from dbimport.series.axes import STEP
 from dbimport.series.curves import Curve, Repeats
 from dbimport.series.groups import Averaged, Averaging, Bins
+from dbimport.series.sources import Sources
 from dbimport.series.statistics import Statistics
 from dbimport.series.tracing import AS_LOGGED, Chunk, Tracer, Tracing
 from dbimport.store.links import LinkReader
@@ -52,7 +54,11 @@ class Shape:
 
     @property
     def is_as_logged(self) -> bool:
-        return not (self.wide or self.grouping or self.averaging.bins) and self.tracing == AS_LOGGED
+        return (
+            not (self.wide or self.grouping or self.averaging.bins)
+            and self.tracing.x == STEP
+            and not self.tracing.smoothing
+        )
 
 
 class Blob(NamedTuple):
@@ -105,13 +111,14 @@ def _scalar_columns(chunk: Chunk, has_x: bool) -> _Columns:
 
 def scalars(state: Snapshot, selection: Selection, shape: Shape) -> Answer:
     tags = chosen_tags(state, selection, "scalar")
-    tracer = Tracer(state, tags, selection.points, shape.tracing)
     if shape.grouping is not None:
+        tracer, tags = groups.counting_each_job_once(state, tags, selection.points, shape.tracing)
         members = Groups(state, tags, shape.grouping).members()
         grouping.warn_of_unlike(state, (group.tags for group in members), shape.grouping.regex)
         return _grouped_scalars(members, tracer, shape.averaging)
+    tracer = Tracer(Sources(state, as_logged=not shape.averaging.bins), tags, selection.points, shape.tracing)
     if shape.wide:
-        return _wide_scalars(tags, tracer, shape.averaging.repeats)
+        return _wide_scalars(tags, tracer, shape.tracing.repeats or "last")
     return _binned_scalars(tags, tracer, shape.averaging.bins) if shape.averaging.bins else _scalars(tags, tracer)
 
 
@@ -171,7 +178,7 @@ def _grouped_scalars(members: list[Members], tracer: Tracer, averaging: Averagin
     def averaged(group: Members) -> Averaged | None:
         if bins:
             return groups.binned(group.tags, tracer, bins[group.tag], averaging.confidence)
-        read = groups.functions(group.tags, tracer, averaging.repeats)
+        read = groups.functions(group.tags, tracer)
         return read.averaged(read.grid(averaging.grid), averaging.confidence)
 
     def pieces() -> Iterator[Piece]:

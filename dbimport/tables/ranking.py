@@ -1,6 +1,7 @@
 """A row for each run, with its settings, its labels and some of its values, in order of any of those."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,8 +13,10 @@ from dbimport.runs import relations, settings
 from dbimport.runs.matching import full_name, in_order_given, names_matching, no_match, with_full_names
 from dbimport.runs.selection import Selection, runs_with_tags, some_of, warn_of_missing, warn_of_pruned
 from dbimport.series import reductions
+from dbimport.series.curves import Repeats
 from dbimport.series.reductions import Outcome
-from dbimport.series.tracing import AS_LOGGED, Tracer
+from dbimport.series.sources import Sources
+from dbimport.series.tracing import Tracer, Tracing
 from dbimport.settings import layers
 from dbimport.settings.model import JsonText, RunSettings, same
 from dbimport.store.read import annotations, outlines, status, tags
@@ -23,7 +26,6 @@ from dbimport.tables import frames
 from dbimport.tables.frames import Answer
 
 _SAMPLED_RUNS = 20
-_PLACEHOLDERS = (0, -1)  # what frameworks log at step 0 to register a metric with the hparams plugin
 
 
 class Metric(NamedTuple):
@@ -35,6 +37,10 @@ class Metric(NamedTuple):
     @property
     def column(self) -> str:
         return f"{self.which}({self.tag})"
+
+    @property
+    def higher_is_better(self) -> bool | None:
+        return vocabulary.higher_is_better(self.tag) if self.which == "last" else self.which == "max"
 
     @property
     def step_column(self) -> str:
@@ -64,6 +70,7 @@ class RunTable:
     asked_for: list[str] = field(default_factory=list)  # names of settings; none: the reader did not say
     sorted_by: str = "experiment"  # a heading
     limit: int | None = None
+    repeats: Repeats | None = None
 
     @property
     def shown(self) -> list[Entry]:
@@ -170,9 +177,10 @@ class Ranking:
 
     tags: dict[str, tuple[str, ...]]  # globs, by the kind of reduction
     sort: str | None = None  # None: by the first value
-    descending: bool | None = None  # None: only for a maximum
+    descending: bool | None = None  # None: the best first
     limit: int | None = None
     columns: tuple[str, ...] = ()  # globs of the settings to show; none: all, or for people those that vary
+    repeats: Repeats | None = None
     natural: bool = False  # whether run2 comes before run10, as people expect
 
     def __post_init__(self) -> None:
@@ -185,6 +193,7 @@ def rank(state: Snapshot, selection: Selection, ranking: Ranking) -> RunTable:
     if ranking.natural:
         runs.sort(key=lambda run: (natural_order(run.experiment), natural_order(run.name)))
     table = of_runs(state, runs)
+    table.repeats = ranking.repeats
     if ranking.columns:
         names = table.setting_names()
         table.asked_for = in_order_given(state.remarks, "setting", names, with_full_names(names, ranking.columns))
@@ -198,11 +207,13 @@ def rank(state: Snapshot, selection: Selection, ranking: Ranking) -> RunTable:
         table.sorted_by = table.metrics[0].column if table.metrics else "experiment"
     else:
         table.sorted_by = _named_column(table, ranking.sort) or _add_last(state, table, ranking.sort, selection.points)
+    metric = next((metric for metric in table.metrics if metric.column == table.sorted_by), None)
     descending = ranking.descending
     if descending is None:
-        descending = any(metric.column == table.sorted_by and metric.which == "max" for metric in table.metrics)
-        _warn_if_worst_first(state, table)
+        descending = metric is not None and bool(metric.higher_is_better)
     table.entries = _sorted(table.entries, table.cell_of(table.sorted_by), descending, ranking.natural)
+    if metric:
+        table.entries = _phases_apart(state, table.entries, metric)
     table.limit = ranking.limit
 
     status.mention_if_stale(state)
@@ -223,6 +234,20 @@ def _named_column(table: RunTable, name: str) -> str | None:
     return for_people.get(name) or full_name(headings, name)
 
 
+def _phases_apart(state: Snapshot, entries: list[Entry], metric: Metric) -> list[Entry]:
+    """A training loss is no rival of a validation loss. Held-out phases come first, and runs without a value last."""
+    ranked = [entry for entry in entries if _is_ordered(entry.readings[metric].value)]
+    if not relations.mixes_phases(state, ((None, entry.run) for entry in ranked)):
+        return entries
+
+    def key(entry: Entry) -> tuple[bool, str]:
+        phase = relations.phase(state, entry.run) or ""
+        return not vocabulary.is_held_out(phase), phase
+
+    state.remarks.note("Each phase of a job is ranked apart.")
+    return sorted(ranked, key=key) + entries[len(ranked) :]
+
+
 def _sorted(entries: list[Entry], cell: Cell, descending: bool, natural: bool) -> list[Entry]:
     """Runs with no value, or with one that is not finite, come last either way. Numbers come before text."""
 
@@ -241,7 +266,7 @@ def _is_ordered(value: Any) -> bool:
 
 def add_metric(state: Snapshot, table: RunTable, metric: Metric, wanted: PointFilter) -> None:
     found = tags.scalar_tags_named(state, (entry.run for entry in table.entries), metric.tag)
-    tracer = Tracer(state, found, wanted, AS_LOGGED)
+    tracer = Tracer(Sources(state), found, wanted, Tracing(repeats=table.repeats))
     by_run = {tag.run: tag for tag in found}
     for entry in table.entries:
         entry.readings[metric] = reductions.reduce(tracer, by_run.get(entry.run), reductions.Reduction(metric.which))
@@ -257,25 +282,13 @@ def _add_last(state: Snapshot, table: RunTable, tag_name: str, wanted: PointFilt
     return table.metrics[-1].column
 
 
-def _warn_if_worst_first(state: Snapshot, table: RunTable) -> None:
-    """Last values rise down the table whatever the tag, so with a limit an accuracy shows the worst runs."""
-    for metric in table.metrics:
-        is_sorted_by = metric.column == table.sorted_by and len(table.entries) > 1
-        if is_sorted_by and metric.which == "last" and vocabulary.higher_is_better(metric.tag):
-            state.remarks.warn(f"The lowest {metric.column} comes first. --descending puts the highest first.")
-
-
 def warn_of_doubtful_values(state: Snapshot, table: RunTable) -> None:
     warn_of_pruned(state, (entry.run for entry in table.entries), {metric.tag for metric in table.metrics})
     for metric in table.metrics:
         outcomes = {entry.run: entry.readings[metric] for entry in table.shown}
-        if diverged := [run for run, outcome in outcomes.items() if outcome.caveat]:
-            state.remarks.warn(
-                f"{metric.column}: {len(diverged)} run(s) have since ended in NaN or infinity: {some_of(diverged)}."
-            )
-        registered = [each.value for each in outcomes.values() if each.x == 0 and each.value in _PLACEHOLDERS]
-        if registered and metric.which != "last":
-            state.remarks.warn(
-                f"{metric.column} is {registered[0]:g} at step 0 in {len(registered)} run(s). That is often a "
-                "placeholder, logged to register the metric with the hyperparameters. --steps 1: leaves it out."
-            )
+        by_remark = defaultdict(list)
+        for run, outcome in outcomes.items():
+            if remark := outcome.caveat or (outcome.left_out_for if outcome.is_in_doubt else None):
+                by_remark[remark].append(run)
+        for remark, runs in by_remark.items():
+            state.remarks.warn(f"{metric.column}: {some_of(runs)} {remark}.")

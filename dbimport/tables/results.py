@@ -1,5 +1,6 @@
 """A table of results: each run is reduced to one number, and each cell summarises those of its runs."""
 
+import dataclasses
 import itertools
 import math
 from collections import defaultdict
@@ -12,13 +13,15 @@ import numpy as np
 from dbimport import vocabulary
 from dbimport.common.arrays import Array
 from dbimport.common.names import claim_name
+from dbimport.common.remarks import first_few
 from dbimport.errors import NoMatchError, UsageError
-from dbimport.runs import grouping, relations, settings
-from dbimport.runs.grouping import Classifier, Grouping, Traits, as_traits
-from dbimport.runs.matching import listed
+from dbimport.runs import grouping, jobs, relations, settings
+from dbimport.runs.grouping import Grouping, Traits
 from dbimport.runs.selection import Selection, chosen_runs, tags_among
 from dbimport.series import reductions, statistics
+from dbimport.series.curves import Repeats
 from dbimport.series.reductions import Context, Outcome, Reduction
+from dbimport.series.sources import Sources
 from dbimport.series.tracing import Tracer, Tracing
 from dbimport.settings.model import JsonText
 from dbimport.store.read import status
@@ -26,11 +29,12 @@ from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import TagRow
 from dbimport.tables import frames
 from dbimport.tables.frames import Answer
+from dbimport.tables.placing import NO_ROWS, Grid
 
 SMOOTHING_TO_REACH = 0.6  # as TensorBoard's slider starts. Unsmoothed, one lucky episode would reach any level.
 
 _EARLY_END = 0.9  # of the row's budget
-_RUNS_FOR_A_TREND = 50
+_SAMPLED_RUNS = 50
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Layout:
     smoothing: float | None = None
     confidence: float = 0.95
     best: Literal["min", "max"] | None = None
+    compare: Literal["rows", "cols"] | None = None
+    repeats: Repeats | None = None
 
     def __post_init__(self) -> None:
         statistics.check_confidence(self.confidence)
@@ -53,7 +59,7 @@ class Layout:
     @property
     def tracing(self) -> Tracing:
         usual = SMOOTHING_TO_REACH if self.reduction.kind == "reach" else 0.0
-        return Tracing(self.x, usual if self.smoothing is None else self.smoothing)
+        return Tracing(self.x, usual if self.smoothing is None else self.smoothing, self.repeats)
 
 
 class Summary(NamedTuple):
@@ -69,6 +75,7 @@ class Summary(NamedTuple):
 class Cell(NamedTuple):
     row: Traits
     column: Traits
+    contest: str  # the same in the cells that are compared with one another
     outcomes: dict[RunRow, Outcome]
     summary: Summary
 
@@ -85,7 +92,8 @@ class Cell(NamedTuple):
 class Results(NamedTuple):
     tag: str
     layout: Layout
-    higher_is_better: bool  # of the tag's values
+    higher_is_better: bool | None  # of the tag's values. None: nothing settles it.
+    averages_over: list[str]  # the settings that the runs of a cell differ in, besides seeds
     cells: list[Cell]  # by row, then by column; a pair that no run has is absent
 
     @property
@@ -94,11 +102,14 @@ class Results(NamedTuple):
         smoothed = f" (smoothing {how.smoothing:g})" if how.smoothing else ""
         if self.layout.reduction.kind == "reach":
             side = f"The level is reached from {'below' if self.higher_is_better else 'above'}."
+        elif self.higher_is_better is None:
+            side = "Nothing is marked as best: --best says which end is better."
         else:
             side = f"{'Higher' if self.higher_is_better else 'Lower'} {self.tag} is taken as better."
+        over = f", and so over {first_few(self.averages_over, relations.LISTED_SETTINGS)}" if self.averages_over else ""
         return (
             f"{self.layout.reduction.describe(self.tag, how.x)}{smoothed}: mean and {self.layout.confidence * 100:g}% "
-            f"interval over runs. {side}"
+            f"interval over runs{over}. {side}"
         )
 
     def best_of(self, rivals: list[Cell]) -> list[Cell]:
@@ -110,6 +121,8 @@ class Results(NamedTuple):
                 return cell.summary.n / cell.counted, -mean
             return 1, mean if self.higher_is_better else -mean
 
+        if self.higher_is_better is None or len(rivals) < 2:
+            return []
         rivals = [cell for cell in rivals if cell.summary.n]
         top = max(map(merit, rivals), default=None)
         return [cell for cell in rivals if merit(cell) == top]
@@ -128,69 +141,73 @@ class Results(NamedTuple):
         return frames.of_columns(by_trait | numbers)
 
 
-class _Place(NamedTuple):
-    row: Traits
-    column: Traits
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.row.name, self.column.name
-
-
-class _Grid:
-    """Finds the cell of any run."""
-
-    def __init__(self, state: Snapshot, runs: set[RunRow], layout: Layout) -> None:
-        self._state = state
-        names = settings.of_all_runs(state).names_in(runs)
-        self._rows = [Classifier(state, runs, (pattern,), layout.regex) for pattern in listed(names, layout.rows)]
-        self._columns = [Classifier(state, runs, (pattern,), layout.regex) for pattern in listed(names, layout.columns)]
-        self._has_several_parts = len({relations.part_of_a_job(state, run) for run in runs}) > 1
-        self._splits_phases = False
-        self._splits_phases = relations.mixes_phases((self.place(run).key, run) for run in runs)
-
-    def place(self, run: RunRow) -> _Place:
-        row = [trait for classifier in self._rows for trait in classifier.traits(run)]
-        column = [trait for classifier in self._columns for trait in classifier.traits(run)]
-        if self._has_several_parts and all(trait.name != "run" for trait in row + column):
-            row += as_traits(relations.part_of_a_job(self._state, run))
-        if self._splits_phases:
-            row += [trait for trait in as_traits(relations.phase(run)) if trait not in row]
-        return _Place(Traits(tuple(row)), Traits(tuple(column)))
-
-
 def table(state: Snapshot, selection: Selection, layout: Layout) -> Results:
-    runs = sorted(grouping.matching_runs(state, set(chosen_runs(state, selection)), layout.regex))
-    tags = {tag.run: tag for tag in _the_one_tag(state, runs, selection.tags)}
-    tag_name = next(iter(tags.values())).name
-    tracer = Tracer(state, list(tags.values()), selection.points, layout.tracing)
+    chosen = sorted(grouping.matching_runs(state, set(chosen_runs(state, selection)), layout.regex))
+    found = _the_one_tag(state, chosen, selection.tags)
+    runs, earlier = jobs.count_once(state, chosen)
+    sources = Sources(state, earlier)
+    tags = {tag.run: tag for tag in sources.of_jobs(found, runs)}
+    is_reach = layout.reduction.kind == "reach"
+    tracing = dataclasses.replace(layout.tracing, smoothing=0) if is_reach else layout.tracing
+    tracer = Tracer(sources, list(tags.values()), selection.points, tracing)
     higher_is_better = _higher_is_better(list(tags.values()), tracer, layout)
 
-    grid = _Grid(state, set(tags), layout)
+    grid = Grid(state, set(tags), layout.rows, layout.columns, layout.regex, layout.compare)
     places = {run: grid.place(run) for run in tags}
     used = {place.key for place in places.values()}
-    if not layout.rows and not layout.columns:  # then nothing shows that another experiment's runs belong here
+    if not layout.columns and layout.rows in ((), NO_ROWS):  # then nothing shows that other experiments belong here
         experiments = {run.experiment for run in tags}
         runs = [run for run in runs if run.experiment in experiments]
     for run in _jobs_without_the_tag(state, runs, set(tags)):
         if (place := grid.place(run)).key in used:
             places[run] = place
 
+    extents = {run: tracer.extent([tag]).high for run, tag in tags.items()}
+    budgets: dict[str, float] = defaultdict(lambda: -math.inf)
+    for run, end in extents.items():
+        budgets[places[run].contest] = max(budgets[places[run].contest], end)
     in_order = sorted(places, key=lambda run: (places[run].row.order, places[run].column.order, run))
     cells = []
-    for _, of_row in itertools.groupby(in_order, lambda run: places[run].row.name):
-        row_runs = list(of_row)
-        context = Context(tracer.extent([tags[run] for run in row_runs if run in tags]).high, higher_is_better)
-        for _, of_cell in itertools.groupby(row_runs, lambda run: places[run].column.name):
-            outcomes = {run: _outcome(tags.get(run), tracer, layout.reduction, context) for run in of_cell}
-            cells.append(Cell(*places[min(outcomes)], outcomes, _summary(outcomes, layout.confidence)))
+    for _, of_cell in itertools.groupby(in_order, lambda run: places[run].key):
+        its_runs = list(of_cell)
+        place = places[its_runs[0]]
+        context = Context(budgets[place.contest], bool(higher_is_better), layout.tracing.smoothing)
+        outcomes = {
+            run: _outcome(tags.get(run), extents.get(run), tracer, layout.reduction, context) for run in its_runs
+        }
+        cells.append(Cell(*place, outcomes, _summary(outcomes, layout.confidence)))
 
     pooled = [[run for run in cell.outcomes if run in tags] for cell in cells]
     for warning in _about_runs(cells):
         state.remarks.warn(warning)
-    relations.warn_of_unlike(state, pooled, layout.regex, "cell", "add that to --rows, --cols or --where")
+    unlike = relations.warn_of_unlike(state, pooled, layout.regex, "cell", "add that to --rows, --cols or --where")
     status.mention_if_stale(state)
-    return Results(tag_name, layout, higher_is_better, cells)
+    return Results(found[0].name, layout, higher_is_better, unlike, cells)
+
+
+def _higher_is_better(tags: list[TagRow], tracer: Tracer, layout: Layout) -> bool | None:
+    said = layout.best or (layout.reduction.kind if layout.reduction.kind in ("min", "max") else None)
+    if said:
+        return said == "max"
+    by_name = vocabulary.higher_is_better(tags[0].name)
+    if layout.reduction.kind != "reach":
+        return by_name
+    sample = tags[:: math.ceil(len(tags) / _SAMPLED_RUNS)]
+    return _is_reached_from_below(layout.reduction.number, (tracer.curve(tag).y for tag in sample), by_name)
+
+
+def _is_reached_from_below(level: float, curves: Iterable[Array], by_name: bool | None) -> bool:
+    """From the worse side, unless most curves begin past the level then, and more end up crossing it the other way.
+
+    Where the name does not say which side is worse, it is the one on which most curves begin.
+    """
+    finite = (values[np.isfinite(values)] for values in curves)
+    ends = np.array([(values[0], values[-1]) for values in finite if len(values)]).reshape(-1, 2)
+    if by_name is None:
+        return bool((ends[:, 0] < level).sum() >= (ends[:, 0] > level).sum())
+    begins_past, ends_past = ((1 if by_name else -1) * (ends - level) >= 0).T
+    misleads = 2 * begins_past.sum() > len(ends) and (begins_past & ~ends_past).sum() > (~begins_past & ends_past).sum()
+    return by_name != bool(misleads)
 
 
 def _the_one_tag(state: Snapshot, runs: list[RunRow], patterns: tuple[str, ...]) -> list[TagRow]:
@@ -203,41 +220,6 @@ def _the_one_tag(state: Snapshot, runs: list[RunRow], patterns: tuple[str, ...])
     return tags
 
 
-def _higher_is_better(tags: list[TagRow], tracer: Tracer, layout: Layout) -> bool:
-    said = layout.best or (layout.reduction.kind if layout.reduction.kind in ("min", "max") else None)
-    if said:
-        return said == "max"
-    sample = tags[:: math.ceil(len(tags) / _RUNS_FOR_A_TREND)]
-    guess = vocabulary.higher_is_better(tags[0].name)
-    if guess is None:
-        guess = sum(_trend(tracer.curve(tag).y) for tag in sample) >= 0
-    if layout.reduction.kind != "reach":
-        return guess
-    return _is_reached_from_below(layout.reduction.number, (tracer.curve(tag).y for tag in sample), guess)
-
-
-def _is_reached_from_below(level: float, curves: Iterable[Array], guess: bool) -> bool:
-    """The guess stands unless most curves begin past the level by it, and more end up crossing it the other way.
-
-    A level that nearly every run has from the start is not what a caller asks about.
-    """
-    sign = 1 if guess else -1
-    finite = (values[np.isfinite(values)] for values in curves)
-    ends = np.array([(values[0], values[-1]) for values in finite if len(values)]).reshape(-1, 2)
-    begins_past, ends_past = (sign * (ends - level) >= 0).T
-    misleads = 2 * begins_past.sum() > len(ends) and (begins_past & ~ends_past).sum() > (~begins_past & ends_past).sum()
-    return guess != bool(misleads)
-
-
-def _trend(values: Array) -> float:
-    """1 if the last quarter lies above the first, and -1 if below."""
-    finite = values[np.isfinite(values)]
-    if len(finite) < 2:
-        return 0
-    quarter = max(1, len(finite) // 4)
-    return float(np.sign(finite[-quarter:].mean() - finite[:quarter].mean()))
-
-
 def _jobs_without_the_tag(state: Snapshot, runs: list[RunRow], having: set[RunRow]) -> list[RunRow]:
     """Such as a seed that died before its first evaluation. Other directories of a job that has the tag are not."""
     parts = settings.of_all_runs(state).parts
@@ -246,11 +228,10 @@ def _jobs_without_the_tag(state: Snapshot, runs: list[RunRow], having: set[RunRo
     return [run for run in runs if of_jobs.isdisjoint([run.place, run.parent_place]) and run.place not in parents]
 
 
-def _outcome(tag: TagRow | None, tracer: Tracer, reduction: Reduction, context: Context) -> Outcome:
+def _outcome(tag: TagRow | None, end: float | None, tracer: Tracer, reduction: Reduction, context: Context) -> Outcome:
     outcome = reductions.reduce(tracer, tag, reduction, context)
-    if tag is None or outcome.left_out_for or outcome.caveat:
+    if end is None or outcome.left_out_for or outcome.caveat:
         return outcome
-    end = tracer.extent([tag]).high
     is_settled = reduction.kind == "at" or (reduction.kind == "reach" and outcome.value is not None)
     if end < _EARLY_END * context.budget and not is_settled:
         return outcome._replace(caveat=f"stopped at {end:,.10g} of {context.budget:,.10g}")

@@ -14,6 +14,7 @@ from dbimport.database import select
 from dbimport.store.read import outlines, snapshot
 from dbimport.store.scalars import bulk
 from tests import logs
+from tests.answers import simulation
 
 BEGAN = 1.7e9
 
@@ -295,3 +296,48 @@ def test_a_format_1_file_gives_the_same_before_and_after_it_migrates(ws):
     assert ws.db.read_bytes() == stored and "non-finite" in set(before.finding)
     dbimport.open(ws.db).annotate(run="all", note="migrates")
     assert dbimport.open(ws.db).check().equals(before)
+
+
+def test_simulated_faults_are_found_and_healthy_runs_raise_no_alarm(tmp_path):
+    rates = simulation.rates(simulation.simulate(tmp_path, 480, seed=0))
+    assert rates["found", "all"] >= 0.95 and rates["false alarms", "all"] < 0.01
+
+
+def test_runs_that_all_died_are_short_of_their_own_budgets(ws):
+    for seed in range(4):
+        ws.write(curve(noisy(300 + 100 * seed, seed)), run=f"seed{seed}")
+    ws.reload()
+    assert "Could not judge whether 4 runs stalled" in ws.command("check").stderr
+    ws.write(b"max_steps: 2000\nn_steps: 300\n", run=".", name="config.yaml")
+    assert check(ws) == [(f"seed{seed}", "loss", "stalled", 299 + 100 * seed) for seed in range(4)]
+    assert ws.command("check", "--strict").returncode == 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_epochs": 100, "early_stopping_patience": 10}])
+def test_early_stopping_is_no_stall(ws, settings):
+    logged = logs.hparams(settings, BEGAN)
+    for seed in range(3):
+        ws.write(logged, curve(noisy(100, seed), "val/loss"), run=f"seed{seed}")
+    ws.write(logged, curve([*noisy(30), *np.linspace(2.5, 2.6, 10)], "val/loss"), run="stopped")
+    ws.write(logged, curve(noisy(30, sigma=0.001), "val/loss"), run="died")
+    assert check(ws) == [("died", "val/loss", "stalled", 29)]
+    assert bool(dbimport.open(ws.db).check().attrs["warnings"]) == (not settings)
+
+
+def test_a_budget_in_samples_takes_fewer_steps_with_a_larger_batch(ws):
+    for number, batch in enumerate([10, 10, 10, 40]):
+        ws.write(
+            logs.hparams({"train_samples": 2000, "batch_size": batch}, BEGAN),
+            curve(noisy(2000 // batch, number)),
+            run=f"r{number}",
+        )
+    assert check(ws) == []
+
+
+def test_a_loss_diverges_by_a_blow_up_or_a_jump_and_not_by_overfitting(ws):
+    steps = np.arange(500)
+    ws.write(curve(noisy(500) * 1.19 ** np.maximum(0, steps - 400)), run="blew up")
+    ws.write(curve(noisy(500) + 2 * (steps >= 300)), run="jumped")
+    ws.write(curve(noisy(500) + 4 * np.maximum(0, steps - 200) / 300, "val/loss"), run="overfit")
+    ws.write(curve(noisy(500) + steps / 5, "value_loss"), curve(steps, "return"), run="agent")
+    assert check(ws) == [("blew up", "loss", "diverged", 406), ("jumped", "loss", "diverged", 300)]

@@ -47,6 +47,12 @@ def change_settings(
     return removed
 
 
+def clear(connection: sqlite3.Connection, run_id: int) -> None:
+    for table in ("_labels", "_notes"):
+        connection.execute(f"DELETE FROM {table} WHERE run_id = ?", (run_id,))
+    setting_layers.replace(connection, Rank.USER, {run_id: []})
+
+
 class Annotations(NamedTuple):
     """All that the user has said of one run."""
 

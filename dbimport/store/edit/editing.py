@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dbimport.events.model import SKIPPABLE
 from dbimport.store import blobs, catalog, deletion, files, tables
 from dbimport.store.records import FileState
 from dbimport.store.rows import AMONG, among
@@ -64,8 +65,19 @@ def is_removed(connection: sqlite3.Connection, run_id: int) -> bool:
 def hand_over_bars(connection: sqlite3.Connection, removed_id: int, heir_id: int) -> None:
     """Forgets a removed run. Its barred files go to another run of the same directory."""
     connection.execute("UPDATE _files SET run_id = ? WHERE run_id = ?", (heir_id, removed_id))
+    connection.execute("UPDATE _run_dirs SET home_id = ? WHERE home_id = ?", (heir_id, removed_id))
     for table in tables.owned_by(Owner.RUN):
         connection.execute(f"DELETE FROM {table.name} WHERE {table.of_owner}", (removed_id,))
+
+
+def hand_over_cuts(connection: sqlite3.Connection, removed_id: int, heir_id: int) -> None:
+    """For a removed run that is back as another. Trials that were cut from its files now refer to the other's."""
+    twins = connection.execute(
+        "SELECT heir.file_id, gone.file_id FROM _files gone JOIN _files heir USING (head) "
+        "WHERE gone.run_id = ? AND heir.run_id = ? AND gone.consumed",
+        (removed_id, heir_id),
+    )
+    connection.executemany("UPDATE _cuts SET whole_id = ? WHERE whole_id = ?", twins.fetchall())
 
 
 def barred_runs(connection: sqlite3.Connection) -> list[BarredRun]:
@@ -80,7 +92,18 @@ def readmit_runs(connection: sqlite3.Connection, run_ids: list[int]) -> None:
     """Forgets their barred files, which the next import then takes for new."""
     parameters = (among(run_ids),)
     barred_files = f"SELECT file_id FROM _files WHERE barred AND run_id {AMONG}"
+    connection.execute(  # a trial comes back when the file that it was cut from is read again
+        "UPDATE _files SET left_out = ? WHERE file_id IN (SELECT whole_id FROM _cuts WHERE file_id IN "
+        f"({barred_files}))",
+        (" ".join(SKIPPABLE), *parameters),
+    )
+    still_needed = "SELECT whole_id FROM _cuts CROSS JOIN _files USING (file_id) WHERE NOT barred"
+    connection.execute(  # it keeps its offset, since reading it as new would bring its earlier trials in twice
+        f"UPDATE _files SET barred = 0, left_out = ? WHERE file_id IN ({barred_files}) AND file_id IN ({still_needed})",
+        (" ".join(SKIPPABLE), *parameters),
+    )
     for table in tables.owned_by(Owner.FILE):
         connection.execute(f"DELETE FROM {table.name} WHERE file_id IN ({barred_files})", parameters)
     connection.execute(f"DELETE FROM _files WHERE file_id IN ({barred_files})", parameters)
-    connection.execute(f"DELETE FROM _paths WHERE run_id {AMONG}", parameters)
+    homes = f"SELECT coalesce(home_id, run_id) FROM _run_dirs WHERE run_id {AMONG}"
+    connection.execute(f"DELETE FROM _paths WHERE run_id IN ({homes})", parameters)

@@ -5,6 +5,7 @@ connection, which has one snapshot beside any importer, and presents every forma
 """
 
 import contextlib
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -65,11 +66,11 @@ def extract(target: sqlite3.Connection, shards: list[ChosenRuns]) -> dict[tuple[
     return new_ids
 
 
-def copy_run(source: sqlite3.Connection, target: sqlite3.Connection, run_id: int) -> int:
-    """From one shard to another, where links stay links. Returns its id there. Its name is empty."""
-    copier = _Copier(ChosenRuns(source, {run_id: ""}), target, reader=None)
+def copy_runs(source: sqlite3.Connection, target: sqlite3.Connection, run_ids: list[int]) -> list[int]:
+    """From one shard to another, where links stay links. Returns their ids there. They must then be given names."""
+    copier = _Copier(ChosenRuns(source, {run_id: f"\0{run_id}" for run_id in run_ids}), target, reader=None)
     copier.copy(whole_experiments=set())
-    return copier.new_id("run_id", run_id)
+    return [copier.new_id("run_id", run_id) for run_id in run_ids]
 
 
 class _Copier:
@@ -99,7 +100,7 @@ class _Copier:
         for table in tables.owned_by(*_NUMBERED_BY_SHIFTING):
             if table.id_column:
                 self._shifts[table.id_column] = rows.next_id(self._target, table.name) - 1
-        self._shifts["joined_id"] = self._shifts["run_id"]
+        self._shifts |= {alias: self._shifts[name] for alias, name in tables.ALIASES.items()}
         self._copy_sources(whole_experiments)
         self._copy_experiments()
         self._copy_layers()
@@ -126,6 +127,23 @@ class _Copier:
                 # Items go in order of their ids, which fills every page.
                 owner = Owner.ITEM if table.id_column == "item_id" else table.owner
                 self._insert(table, self._rows(table, *choices[owner]))
+
+        self._copy_what_jobs_need(file_ids)
+
+    def _copy_what_jobs_need(self, file_ids: str) -> None:
+        """A job's directory, and the file that it was cut from, may be another run's. That comes along as removed."""
+        by_name = {table.name: table for table in tables.TABLES}
+        wholes = set(self._column(f"SELECT whole_id FROM _cuts WHERE file_id {AMONG}", file_ids))
+        whole_ids = among(wholes - set(json.loads(file_ids)))
+        needed = {
+            *self._column(f"SELECT home_id FROM _run_dirs WHERE home_id NOT NULL AND run_id {AMONG}", self._run_ids),
+            *self._column(f"SELECT run_id FROM _files WHERE file_id {AMONG}", whole_ids),
+        }
+        run_ids = among(needed - set(json.loads(self._run_ids)))
+        self._insert(by_name["_run_dirs"], self._rows(by_name["_run_dirs"], f"run_id {AMONG}", run_ids))
+        self._insert(by_name["_ledger"], self._rows(by_name["_ledger"], f"file_id {AMONG}", whole_ids))
+        files = self._rows(by_name["_files"], f"file_id {AMONG}", whole_ids)
+        self._insert(by_name["_files"], (file | {"barred": 1} for file in files))
 
     def _copy_sources(self, whole_experiments: set[str]) -> None:
         """A source's rules and problems may name any of its runs, so they go only with a whole experiment."""

@@ -20,9 +20,7 @@ class ImportedFile(NamedTuple):
     has_checksums: bool
 
 
-_FILES = """
-    SELECT file_id, location, directory, f.name, checksum
-    FROM _files f CROSS JOIN _run_dirs USING (run_id) CROSS JOIN _sources USING (source_id)"""
+_FILES = "SELECT whole_id, location, directory, name, checksum FROM _file_places f"
 
 
 def file(connection: sqlite3.Connection, file_id: int) -> ImportedFile:
@@ -59,8 +57,10 @@ def fingerprints(connection: sqlite3.Connection, run_ids: Iterable[int]) -> set[
     """For each file of these directories, barred or not, the time and the digest of its first record."""
     found = connection.execute(
         f"""
-        SELECT first_wall_time, (SELECT substr(digests, 1, {DIGEST_BYTES}) FROM _ledger l
-                                 WHERE l.file_id = f.file_id ORDER BY start_offset LIMIT 1) AS digest
+        SELECT first_wall_time, (
+          SELECT substr(digests, 1, {DIGEST_BYTES}) FROM _ledger l
+          WHERE l.file_id = (SELECT whole_id FROM _file_places p WHERE p.file_id = f.file_id)
+          ORDER BY start_offset LIMIT 1) AS digest
         FROM _files f WHERE run_id {AMONG} AND digest NOT NULL""",
         (among(run_ids),),
     )

@@ -39,7 +39,8 @@ def _copy(target: sqlite3.Connection) -> None:
         if table.id_column:
             highest_id = rows.next_id(target, f"main.{table.name}") - 1
             translations[table.id_column] = f"{table.id_column} + {highest_id}"
-    translations["joined_id"] = translations["run_id"].replace("run_id", "joined_id")
+    for alias, name in tables.ALIASES.items():
+        translations[alias] = translations[name].replace(name, alias)
     for table in tables.owned_by(Owner.SHARED):
         assert table.id_column
         new_ids = _SHARED_ROW_MERGERS[table.name](target)
@@ -67,6 +68,7 @@ def _reunite(target: sqlite3.Connection) -> None:
             continue
         is_one_run = imported.fingerprints(target, [kept]) & imported.fingerprints(target, [removed])
         if is_one_run and not editing.is_removed(target, kept):
+            editing.hand_over_cuts(target, removed, kept)
             editing.readmit_runs(target, [removed])
         editing.hand_over_bars(target, removed, kept)
 

@@ -39,7 +39,7 @@ def originals_of(connection: sqlite3.Connection, pieces: list[Piece]) -> dict[in
             if file.consumed and not file.barred:
                 lookalikes[piece.prefix, file.first_wall_time].append((piece, file))
 
-    digests = functools.cache(functools.partial(_digests, connection))
+    digests = functools.cache(functools.partial(files.digests, connection))
     copies = {}
     for alike in lookalikes.values():
         originals: list[tuple[Piece, FileState]] = []
@@ -62,8 +62,3 @@ def _is_prefix(file: FileState, whole: FileState, digests: Callable[[int], bytes
     if file.consumed == whole.consumed and file.tail != whole.tail:
         return False
     return digests(whole.file_id).startswith(digests(file.file_id))
-
-
-def _digests(connection: sqlite3.Connection, file_id: int) -> bytes:
-    chunks = connection.execute("SELECT digests FROM _ledger WHERE file_id = ? ORDER BY start_offset", (file_id,))
-    return b"".join(digests for (digests,) in chunks)

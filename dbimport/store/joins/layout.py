@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from dbimport.settings.model import Settings
-from dbimport.store.read import annotations
+from dbimport.store import hparams
 from dbimport.store.rows import AMONG, among
 
 
@@ -77,7 +77,7 @@ class Layout:
 
     def hparams(self, directory: str) -> Settings:
         home = self.homes[directory]
-        return annotations.of_directory(self.connections[home.run.shard], home.run_id)
+        return hparams.newest(self.connections[home.run.shard], home.run_id)
 
 
 def unnumbered(name: str, directory: str) -> str:

@@ -15,6 +15,7 @@ class Piece(NamedTuple):
     prefix: str
     name: str
     missing: bool
+    by_rule: bool
     directory: str
     resumed_time: float  # when its newest file began, or 0. Its oldest may be a copy from an earlier piece.
 
@@ -23,7 +24,7 @@ def of(connection: sqlite3.Connection, joined_id: int) -> list[Piece]:
     """Oldest first. A run that is not joined has none."""
     found = connection.execute(
         """
-        SELECT run_id, joined_id, prefix, name, missing, directory,
+        SELECT run_id, joined_id, prefix, name, missing, by_rule, directory,
                (SELECT coalesce(max(first_wall_time), 0) FROM _files f
                 WHERE f.run_id = p.run_id AND NOT barred AND NOT replaced) AS resumed_time
         FROM _pieces p JOIN _run_dirs USING (run_id) WHERE joined_id = ? ORDER BY resumed_time, directory""",

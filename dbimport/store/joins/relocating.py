@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from dbimport.store import blobs, catalog, deletion, files, rows, setting_layers, tables
 from dbimport.store.edit import annotating, extracting
+from dbimport.store.jobs import family
 from dbimport.store.joins import editing, moves, pieces, upkeep
 from dbimport.store.joins.layout import unnumbered
 from dbimport.store.records import FileState, Run, Source
 from dbimport.store.tables import Owner
 from dbimport.store.write import restarts
-
-_TAG_COLUMNS = "tag_name, display_name, plugin_name, plugin_data, description, data_class, kind"
-_SAME_TAG = "(ours.tag_name, ours.plugin_name, ours.kind) = (theirs.tag_name, theirs.plugin_name, theirs.kind)"
 
 
 class Destination(NamedTuple):
@@ -75,53 +73,39 @@ def run_at(connection: sqlite3.Connection, source: Source, directory: str) -> in
 
 
 def hand_over(connection: sqlite3.Connection, giver: int, file: FileState, taker: int, name: str) -> None:
-    """The file gets `name`. A run that gives away its last file has become part of the other."""
+    """From one directory to another, where it gets `name`. Both must then be sorted into jobs again.
+
+    A run that gives away its last file has become part of the other.
+    """
     file_id = _stored_id(connection, giver, file)
     if not file.barred and (run := _run(connection, taker)).name is None:
         catalog.publish_runs(connection, [run])
-
-    ids = {"giver": giver, "taker": taker, "file": file_id}
-    with upkeep.writing_to(connection, [giver, taker], lambda piece: None):
-        _retag(connection, ids)
-        connection.execute("DELETE FROM _copies WHERE file_id = :file", ids)
+    sql = (
+        "SELECT file_id, run_id FROM _files WHERE file_id IN (SELECT :id UNION SELECT file_id FROM _cuts "
+        "WHERE whole_id = :id)"
+    )
+    owners = dict(connection.execute(sql, {"id": file_id}))
+    concerned = sorted({taker, *owners.values()})
+    with upkeep.writing_to(connection, concerned, lambda piece: None):
         connection.execute("DELETE FROM _paths WHERE run_id = ? AND name = ?", (giver, file.name))
-        connection.execute("UPDATE _pruned SET run_id = :taker WHERE run_id = :giver AND file_id = :file", ids)
-        connection.execute(
-            "UPDATE _files SET run_id = :taker, name = :name WHERE file_id = :file", ids | {"name": name}
-        )
-        _judge_again(connection, [giver, taker])
-    if not any(each.consumed for each in files.load(connection, [giver])[giver]):
+        for moving_id, owner in owners.items():
+            family.move_file(connection, moving_id, owner, taker)
+            connection.execute("UPDATE _files SET name = ? WHERE file_id = ?", (name, moving_id))
+        judge_again(connection, concerned)
+    for job_id in set(owners.values()) - {giver}:
+        if not files.load(connection, [job_id]):
+            dissolve(connection, job_id, into=taker)
+    if not any(each.consumed for each in files.in_directories(connection, [giver])[giver]):
         dissolve(connection, giver, into=taker)
 
 
 def _stored_id(connection: sqlite3.Connection, run_id: int, file: FileState) -> int:
     """A file that came from another shard has another id here."""
-    its_files = files.load(connection, [run_id])[run_id]
+    its_files = files.in_directories(connection, [run_id])[run_id]
     return next(each.file_id for each in its_files if each == file._replace(file_id=each.file_id))
 
 
-def _retag(connection: sqlite3.Connection, ids: dict[str, int]) -> None:
-    """Tags without points go along too, since the rest of the file may need their metadata."""
-    connection.execute(
-        f"""
-        INSERT INTO Tags (run_id, {_TAG_COLUMNS}) SELECT :taker, {_TAG_COLUMNS} FROM Tags theirs
-        WHERE run_id = :giver AND NOT EXISTS (SELECT 1 FROM Tags ours WHERE run_id = :taker AND {_SAME_TAG})
-          AND (SELECT coalesce(max(file_id = :file), 1) FROM _series WHERE tag_id = theirs.tag_id)
-        ORDER BY tag_id""",
-        ids,
-    )
-    found = connection.execute(
-        f"""
-        SELECT series_id, theirs.tag_id, ours.tag_id FROM Tags theirs CROSS JOIN _series USING (tag_id)
-        JOIN Tags ours ON ours.run_id = :taker AND {_SAME_TAG} WHERE theirs.run_id = :giver AND file_id = :file""",
-        ids,
-    )
-    for series_id, old_tag_id, new_tag_id in found.fetchall():
-        connection.execute("UPDATE _series SET tag_id = ? WHERE series_id = ?", (new_tag_id, series_id))
-        deletion.delete_tag_if_unused(connection, old_tag_id)
-
-
-def _judge_again(connection: sqlite3.Connection, run_ids: list[int]) -> None:
+def judge_again(connection: sqlite3.Connection, run_ids: list[int]) -> None:
     """Works out what depends on which files a run has."""
     for run_id in run_ids:
         restarts.judge(connection, run_id, {run_id: ""})
@@ -132,21 +116,24 @@ def _judge_again(connection: sqlite3.Connection, run_ids: list[int]) -> None:
 def dissolve(connection: sqlite3.Connection, run_id: int, into: int) -> None:
     """Deletes a run that has no points. What was said of it goes to the other run."""
     _part_from_joined_run(connection, run_id)
-    if _run(connection, into).name is not None:
+    if family.member(connection, into).name is not None:
         shown_id = next(iter(pieces.joined_runs_of(connection, [into])), into)
         annotating.carry_over(connection, [run_id], shown_id, is_new=False)
     _forget_run(connection, run_id)
 
 
 def fetch_run(other: sqlite3.Connection, connection: sqlite3.Connection, run_id: int) -> int:
-    """Takes a run from another shard, and returns its id here. It must then be relocated."""
-    _part_from_joined_run(other, run_id)
-    run = _run(other, run_id)
-    new_id = extracting.copy_run(other, connection, run_id)
-    if run.name is not None:
-        catalog.place_run(connection, new_id, _new_name(run, run.directory))
-    _forget_run(other, run_id)
-    return new_id
+    """Takes a directory's runs from another shard, and returns its id here. It must then be relocated."""
+    run_ids = family.run_ids(other, run_id)
+    for each in run_ids:
+        _part_from_joined_run(other, each)
+    new_ids = extracting.copy_runs(other, connection, run_ids)
+    for old_id, new_id in zip(run_ids, new_ids, strict=True):
+        member = family.member(other, old_id)
+        if member.name is not None:
+            catalog.place_run(connection, new_id, member.directory if member.has_automatic_name else member.name)
+        _forget_run(other, old_id)
+    return new_ids[0]
 
 
 def fetch_file(

@@ -1,14 +1,18 @@
 """The table _join_rules: the joins that are remembered, and so take in runs that are imported later."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Iterable
 
-from dbimport.store.joins import editing, planning
+from dbimport.store.joins import editing, objections, pieces, planning
+from dbimport.store.joins.layout import Layout
 from dbimport.store.joins.neighbours import Neighbours
 from dbimport.store.joins.planning import Rule
 from dbimport.store.joins.sub_runs import SubRuns
 from dbimport.store.rows import AMONG, among
+
+logger = logging.getLogger(__name__)
 
 _OF_EXPERIMENT = "source_id IN (SELECT source_id FROM _sources WHERE name = ?)"
 
@@ -58,14 +62,49 @@ def _apply_to(connection: sqlite3.Connection, experiment: str, changed: set[str]
         layout, concerned = neighbours.around(changed, regex=None)
         for home in SubRuns(layout).wrongly_folded(concerned):
             editing.release(connection, home.run.run_id, home.run_id)
+    closed = _release_other_jobs(connection, *neighbours.around(changed, regex=None))
     just_made: set[int] = set()
     for rule in known:
         layout, concerned = neighbours.around(changed, rule.regex)
         candidates = [
             run for run in layout.runs if run.directory in concerned and (not run.is_joined or run.run_id in just_made)
         ]
-        for planned in planning.plan(layout, rule, candidates):
+        for planned in planning.plan(layout, rule._replace(exceptions=rule.exceptions | closed), candidates):
+            newcomers = {run.run_id for run in planned.prefixes}
+            if objection := objections.find(connection, objections.prefixes_in(connection, planned), newcomers):
+                closed.add(_close(planned.directory, objection))
+                planned.prefixes = {
+                    run: its for run, its in planned.prefixes.items() if run.run_id not in objection.run_ids
+                }
+                if planned.into or not planned.prefixes:
+                    continue
             joined_id = editing.join(connection, planned, by_rule=True)
             if not planned.into:
                 just_made.add(joined_id)
                 changed.add(planned.directory)
+    if closed:
+        save(connection, experiment, [excepting(rule, closed) for rule in known])
+
+
+def excepting(rule: Rule, directories: set[str]) -> Rule:
+    """Folding sub-runs goes on, since it mixes no jobs."""
+    return rule if rule.regex is None else rule._replace(exceptions=rule.exceptions | directories)
+
+
+def _release_other_jobs(connection: sqlite3.Connection, layout: Layout, concerned: set[str]) -> set[str]:
+    """A directory joins as soon as it is found, and may then prove to be another job. Returns what _close() does."""
+    closed = set()
+    for joined in (run for run in layout.runs if run.by_rule):
+        its_pieces = pieces.of(connection, joined.run_id)
+        newcomers = {piece.run_id for piece in its_pieces if piece.directory in concerned and piece.by_rule}
+        if objection := objections.find(connection, {piece.run_id: piece.prefix for piece in its_pieces}, newcomers):
+            closed.add(_close(joined.directory, objection))
+            for piece in (piece for piece in its_pieces if piece.run_id in objection.run_ids and piece.by_rule):
+                editing.release(connection, joined.run_id, piece.run_id)
+    return closed
+
+
+def _close(directory: str, objection: objections.Objection) -> str:
+    """A later run might go on from either job, so no rule adds to this joined run again."""
+    logger.warning("No more runs join %r by a rule, since %s.", directory, objection.reason)
+    return directory

@@ -5,9 +5,8 @@ from collections import defaultdict
 
 from dbimport.settings import layers
 from dbimport.settings.model import Layer, Rank, Settings
-from dbimport.store import setting_layers
+from dbimport.store import hparams, setting_layers
 from dbimport.store.joins.pieces import Piece
-from dbimport.store.read import annotations
 
 _INHERITED = (Rank.TEXT, Rank.FILE, Rank.PATH)  # the user's own are carried over once, with the labels
 
@@ -24,22 +23,28 @@ def refresh(connection: sqlite3.Connection, joined_id: int, pieces: list[Piece])
         setting_layers.replace(connection, Rank.JOINED, {joined_id: inherited})
 
 
-def _attempts(pieces: list[Piece]) -> list[list[Piece]]:
-    """Newest first. An attempt is a directory together with the sub-runs that were folded into it."""
+def of_piece(connection: sqlite3.Connection, run_id: int) -> Settings:
+    """Of a piece, or of a run that may become one."""
+    return layers.resolve(
+        setting_layers.load(connection, Rank.USER, [run_id])[run_id] + _layers_of(connection, [run_id])
+    )
+
+
+def _attempts(pieces: list[Piece]) -> list[list[int]]:
+    """Newest first. An attempt is the run id of a directory, and those of the sub-runs that were folded into it."""
     by_directory = defaultdict(list)
     for piece in reversed(pieces):
         parts = [] if piece.directory == "." else piece.directory.split("/")
         parent = parts[: len(parts) - piece.prefix.count("/")]
         by_directory[tuple(parent)].append(piece)
-    return list(by_directory.values())
+    attempts = (sorted(attempt, key=lambda piece: bool(piece.prefix)) for attempt in by_directory.values())
+    return [[piece.run_id for piece in attempt] for attempt in attempts]
 
 
-def _layers_of(connection: sqlite3.Connection, attempt: list[Piece]) -> list[Layer]:
-    """Winners first. Of one kind of origin, the parent's come before those of its sub-runs."""
-    run_ids = [piece.run_id for piece in sorted(attempt, key=lambda piece: bool(piece.prefix))]
-    found = [
-        Layer("hparams", Rank.HPARAMS, "hparams", annotations.of_directory(connection, run_id)) for run_id in run_ids
-    ]
+def _layers_of(connection: sqlite3.Connection, run_ids: list[int]) -> list[Layer]:
+    """Winners first. Of one kind of origin, those of the first run come first."""
+    found = [layer for newer in setting_layers.load(connection, Rank.NEWER, run_ids).values() for layer in newer]
+    found += [Layer("hparams", Rank.HPARAMS, "hparams", hparams.newest(connection, run_id)) for run_id in run_ids]
     for family in _INHERITED:
         by_run = setting_layers.load(connection, family, run_ids)
         for run_id in run_ids:

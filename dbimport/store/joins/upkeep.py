@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from dbimport.store.jobs import family
 from dbimport.store.joins import copies, pieces, settings, tags
 from dbimport.store.joins.pieces import Piece
 from dbimport.store.write import restarts
@@ -49,8 +50,9 @@ def rebuild(connection: sqlite3.Connection, joined_id: int) -> None:
 
 
 def describe_again(connection: sqlite3.Connection, run_ids: Iterable[int]) -> None:
-    """For runs that have moved, gone or come back, or have new settings. Some of them may be pieces."""
-    for joined_id in pieces.joined_runs_of(connection, run_ids):
+    """For runs that have moved, gone or come back, or have new settings. They may be pieces, or have earlier jobs."""
+    run_ids = list(run_ids)
+    for joined_id in pieces.joined_runs_of(connection, run_ids + family.follow(connection, run_ids)):
         _describe(connection, joined_id, pieces.of(connection, joined_id))
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbimport.common.arrays import Array
-from dbimport.settings import summaries
-from dbimport.store import blobs
+from dbimport.settings import layers, summaries
+from dbimport.settings.model import Rank
+from dbimport.store import blobs, hparams, setting_layers
 from dbimport.store.joins import copies, pieces, tags
 from dbimport.store.pruning import dropping, marks
 from dbimport.store.pruning.marks import SeriesKey
@@ -48,6 +49,7 @@ class History(NamedTuple):
     values: Array  # NaN for all but scalars
     file_ids: Array
     run_ids: Array  # of the directories, which differ between the pieces of a joined run
+    has_hparams: bool  # so that its first point may be a placeholder
 
 
 class Cut(NamedTuple):
@@ -102,12 +104,14 @@ def plan(
     for copy_id, original_id in copies.originals_of(connection, its_pieces).items():
         copies_of[original_id].append(copy_id)
 
+    has_hparams = any(tag.name == hparams.TAG for tag in tags_of(connection, run_id))
     cuts = []
     for tag in chosen:
-        files = [_read(connection, series) for series in _series_of(connection, tag) if not _holds_settings(series)]
+        its_series = _series_of(connection, tag)
+        files = [_read(connection, series) for series in its_series if not _holds_settings(connection, series)]
         if not files:
             continue
-        is_doomed = ~keeps(_history(files, bool(shows_orphans)))
+        is_doomed = ~keeps(_history(files, bool(shows_orphans), has_hparams))
         ends = np.cumsum([len(stored.points.steps) for stored in files])
         for stored, its_doomed in zip(files, np.split(is_doomed, ends[:-1]), strict=True):
             is_file_gone = bool(its_doomed.any()) and not is_in_logs(stored.series.file_id)
@@ -128,8 +132,12 @@ def _series_of(connection: sqlite3.Connection, tag: Tag) -> list[SeriesKey]:
     ]
 
 
-def _holds_settings(series: SeriesKey) -> bool:
-    return series.kind == "text" and series.tag in summaries.TAGS
+def _holds_settings(connection: sqlite3.Connection, series: SeriesKey) -> bool:
+    if series.kind != "text" or series.tag in summaries.TAGS:
+        return series.kind == "text"
+    of_texts = setting_layers.load(connection, Rank.TEXT, [series.run_id])[series.run_id]
+    name = series.tag.removesuffix("/text_summary")
+    return any(layer.origin == layers.TEXTS and name in layer.settings for layer in of_texts)
 
 
 def _read(connection: sqlite3.Connection, series: SeriesKey) -> _Stored:
@@ -145,7 +153,7 @@ def _in_files(connection: sqlite3.Connection, series: SeriesKey, file_ids: list[
             yield _read(connection, wanted._replace(series_id=series_id, run_id=run_id))
 
 
-def _history(files: list[_Stored], shows_orphans: bool) -> History:
+def _history(files: list[_Stored], shows_orphans: bool, has_hparams: bool) -> History:
     places = []
     logged_before = 0
     for stored in files:
@@ -159,6 +167,7 @@ def _history(files: list[_Stored], shows_orphans: bool) -> History:
         values=np.concatenate([stored.points.values for stored in files]),
         file_ids=np.repeat([stored.series.file_id for stored in files], lengths),
         run_ids=np.repeat([stored.series.run_id for stored in files], lengths),
+        has_hparams=has_hparams,
     )
 
 

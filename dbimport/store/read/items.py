@@ -87,3 +87,13 @@ def as_logged(tag: TagRow, kind: str, wanted: PointFilter, links: LinkReader) ->
             ]
             point = point._replace(blobs=blobs, clips=list(map(Clip._make, connection.execute(_CLIPS, key))))
         yield point
+
+
+def non_finite_histograms(tag: TagRow, wanted: PointFilter) -> list[tuple[int, bool]]:
+    """The step of each histogram, and whether it had NaN or infinity in it. An empty one has no extremes."""
+    sql = f"""
+        SELECT step, count IS NOT 0 AND NOT coalesce(abs(min) < 9e999 AND abs(max) < 9e999 AND count < 9e999, 0)
+               OR EXISTS (SELECT 1 FROM _histogram_sums s WHERE s.item_id = i.item_id AND sum IS NULL)
+        FROM _tag_items i WHERE tag_id = :tag_id AND (shown OR :orphans) AND step BETWEEN :first AND :last
+        ORDER BY {order.ITEMS}"""
+    return tag.connection.execute(sql, parameters(tag, wanted)).fetchall()

@@ -4,34 +4,60 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dbimport.store.jobs.verdicts import Course
 from dbimport.store.pruning import PRUNED_POINTS
 from dbimport.store.read.snapshot import RunRow, Snapshot
+from dbimport.store.read.tags import TagRow
 from dbimport.store.rows import AMONG, among
 from dbimport.store.scalars.layout import highest_step
 
 
-class Extent(NamedTuple):
-    """One tag over all its files, orphans and pruned points included."""
-
-    first_step: int
-    last_step: int
-    first_time: float
-    last_time: float
-    points: int
-
-
-def of_scalars(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, dict[str, Extent]]:
-    """By run and tag. Tags without usable wall times are left out."""
+def of_scalars(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, dict[str, Course]]:
+    """By run and tag, over all files and with orphans. Tags without usable wall times are left out."""
     sql = f"""
-        SELECT run_id, tag_name, min(first_step), max(max_step),
-               min(first_wall_time), max(newest_wall_time), sum(points + {PRUNED_POINTS})
+        SELECT run_id, tag_name, min(first_step), max(max_step), sum(points + {PRUNED_POINTS}),
+               min(first_wall_time), max(newest_wall_time)
         FROM Tags CROSS JOIN _series s USING (tag_id)
         WHERE run_id {AMONG} AND kind = 'scalar' AND first_wall_time > 0 GROUP BY tag_id"""
-    found: dict[RunRow, dict[str, Extent]] = defaultdict(dict)
+    found: dict[RunRow, dict[str, Course]] = defaultdict(dict)
     for connection, runs_by_id in state.by_shard(runs):
         for run_id, tag, *span in connection.execute(sql, (among(runs_by_id),)):
-            found[runs_by_id[run_id]][tag] = Extent(*span)
+            found[runs_by_id[run_id]][tag] = Course(*span)
     return dict(found)
+
+
+def starting_late(state: Snapshot, runs: Iterable[RunRow]) -> set[RunRow]:
+    """A quick sieve for the runs that may resume another: those with a curve that starts two intervals in."""
+    sql = f"""
+        SELECT DISTINCT run_id FROM _series s CROSS JOIN Tags USING (tag_id)
+        WHERE first_step > 0 AND first_step * (points + {PRUNED_POINTS} - 1.0) >= 2.0 * (max_step - first_step)"""
+    return {
+        runs_by_id[run_id]
+        for connection, runs_by_id in state.by_shard(runs)
+        for (run_id,) in connection.execute(sql)
+        if run_id in runs_by_id
+    }
+
+
+class Content(NamedTuple):
+    """An event file of a run. Equal heads say that two files may be copies, and their digests decide."""
+
+    run: RunRow
+    file_id: int
+    head: bytes
+
+
+def contents(state: Snapshot, runs: Iterable[RunRow]) -> list[Content]:
+    """Of the files that count."""
+    sql = """
+        SELECT coalesce(joined_id, run_id), file_id, head FROM _files LEFT JOIN _pieces USING (run_id)
+        WHERE consumed AND NOT barred AND NOT replaced"""
+    return [
+        Content(runs_by_id[run_id], file_id, head)
+        for connection, runs_by_id in state.by_shard(runs)
+        for run_id, file_id, head in connection.execute(sql)
+        if run_id in runs_by_id
+    ]
 
 
 def last_write_times(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, float]:
@@ -73,6 +99,9 @@ class Outline(NamedTuple):
     points: int
     last_step: int | None  # None if all its points are orphans
     last_time: float  # 0 if it has no usable wall time
+
+    def as_tag(self, state: Snapshot) -> TagRow:
+        return TagRow(self.run, self.tag, self.plugin, self.tag_id, state.connections[self.run.shard])
 
 
 def of_runs(state: Snapshot, runs: Iterable[RunRow]) -> list[Outline]:

@@ -1,9 +1,11 @@
 """The tags of chosen runs."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
+from dbimport.store import hparams
 from dbimport.store.pruning import PRUNED_POINTS
 from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.rows import AMONG, among
@@ -80,13 +82,54 @@ def pruned_tags(state: Snapshot) -> set[tuple[RunRow, str]]:
     }
 
 
-def first_scalar_times(tag: TagRow) -> list[float]:
-    """When each scalar tag of this tag's run began, in each of its files."""
+class TimeSpan(NamedTuple):
+    """Of one scalar tag in one file."""
+
+    file_id: int
+    opened: float | None  # the file
+    first: float
+    last: float
+
+
+def scalar_times(state: Snapshot, run: RunRow) -> list[TimeSpan]:
+    """Of the series that are not all orphans."""
     sql = """
-        SELECT DISTINCT first_wall_time FROM Tags CROSS JOIN _series USING (tag_id)
-        WHERE run_id = ? AND kind = 'scalar' AND first_wall_time NOT NULL
+        SELECT file_id, f.first_wall_time, s.first_wall_time, newest_wall_time
+        FROM Tags t CROSS JOIN _series s USING (tag_id) CROSS JOIN _files f USING (file_id)
+        WHERE t.run_id = ? AND kind = 'scalar' AND s.first_wall_time NOT NULL
           AND (orphans < points OR points = 0 AND cutoff IS NULL)"""
-    return [time for (time,) in tag.connection.execute(sql, (tag.run.run_id,))]
+    return list(map(TimeSpan._make, state.connections[run.shard].execute(sql, (run.run_id,))))
+
+
+class InFile(NamedTuple):
+    """One scalar tag in one file."""
+
+    tag_id: int
+    series_id: int
+    file_id: int
+    first_step: int
+    first_time: float | None
+    last_time: float
+    has_orphans_only: bool
+
+
+def in_files(connection: sqlite3.Connection, name: str) -> list[InFile]:
+    """For every run of a shard."""
+    sql = """
+        SELECT tag_id, series_id, file_id, first_step, first_wall_time, newest_wall_time, orphans = points
+        FROM Tags CROSS JOIN _series USING (tag_id) WHERE tag_name = ? AND kind = 'scalar'"""
+    return list(map(InFile._make, connection.execute(sql, (name,))))
+
+
+def hparams_times(connection: sqlite3.Connection) -> dict[int, list[float]]:
+    """By file id, when hyperparameters were logged."""
+    sql = """
+        SELECT file_id, wall_time FROM Tags CROSS JOIN _series USING (tag_id) CROSS JOIN _items USING (series_id)
+        WHERE tag_name = ? AND wall_time NOT NULL"""
+    times = defaultdict(list)
+    for file_id, wall_time in connection.execute(sql, (hparams.TAG,)):
+        times[file_id].append(wall_time)
+    return times
 
 
 def scalar_names(state: Snapshot, runs: Iterable[RunRow]) -> set[str]:

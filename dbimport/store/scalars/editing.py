@@ -5,9 +5,7 @@ import sqlite3
 import numpy as np
 
 from dbimport.common.arrays import POINT, Array
-from dbimport.events import columns
 from dbimport.events.columns import STRETCH
-from dbimport.store import rows
 from dbimport.store.scalars import layout
 
 _SEGMENT = np.dtype([(name, np.int64) for name in ("first_seq", "first_id", "count", "epoch", "orphaned")])
@@ -40,8 +38,21 @@ def rearrange(
         STRETCH.pack(series_id, first_seq + start, count, epochs[start], orphaned[start])
         for start, count in zip(starts, np.diff(starts, append=len(epochs)), strict=True)
     )
-    layout.add_segments(connection, columns.segments(kept, stretches, rows.next_id(connection, "_points")))
-    layout.append_points(connection, kept)
+    layout.add_points(connection, kept, stretches)
+
+
+def deal_out(connection: sqlite3.Connection, series_id: int, shares: list[tuple[int, int]]) -> None:
+    """Gives its points, in order, to some series: an id and a count for each. None of them is an orphan afterwards."""
+    segments = _segments(connection, series_id)
+    data = _points_of(connection, segments).tobytes()
+    epochs = segments["epoch"].repeat(segments["count"])
+    layout.delete_from(connection, series_id)
+    stretches = []
+    ends = np.cumsum([count for _, count in shares])
+    for (taker, _), its_epochs in zip(shares, np.split(epochs, ends[:-1]), strict=True):
+        numbers, starts, counts = np.unique(its_epochs, return_index=True, return_counts=True)
+        stretches += [STRETCH.pack(taker, *each, 0) for each in zip(starts, counts, numbers, strict=True)]
+    layout.add_points(connection, data, b"".join(stretches))
 
 
 def _segments(connection: sqlite3.Connection, series_id: int) -> Array:

@@ -33,6 +33,12 @@ def append_points(connection: sqlite3.Connection, data: Bytes) -> None:
     rows.insert_packed(connection, POINTS, "step, wall_time, value", ROW, data)
 
 
+def add_points(connection: sqlite3.Connection, data: Bytes, stretches: bytes) -> None:
+    """With their segments. `stretches` say whose they are."""
+    add_segments(connection, columns.segments(data, stretches, rows.next_id(connection, POINTS)))
+    append_points(connection, data)
+
+
 def add_loose_points(connection: sqlite3.Connection, data: Bytes, first_id: int) -> None:
     numbered = [(*point, point_id) for point_id, point in enumerate(ROW.iter_unpack(data), first_id)]
     rows.insert(connection, POINTS, "step, wall_time, value, id", numbered)
@@ -60,3 +66,18 @@ def read_points(connection: sqlite3.Connection, first_id: int, end_id: int) -> b
         if sqlite_code(error) != SqliteCode.ERROR:  # which a connection without the aggregate gives
             raise
     return columns.pack_rows(connection.execute(f"SELECT step, wall_time, value {points}", ids))
+
+
+def first_points(connection: sqlite3.Connection, series_id: int, count: int) -> list[tuple[int, float, float]]:
+    """As columns.ROWs."""
+    sql = f"SELECT first_id, count FROM _segments WHERE {OF_SERIES} AND first_seq < ? ORDER BY first_seq"
+    segments = connection.execute(sql, (series_id, count)).fetchall()
+    data = b"".join(read_points(connection, first_id, first_id + min(size, count)) for first_id, size in segments)
+    return list(ROW.iter_unpack(data))[:count]
+
+
+def value_range(connection: sqlite3.Connection, series_id: int) -> tuple[float, float]:
+    """The lowest and the highest value. Without a number they are infinite."""
+    sql = f"SELECT coalesce(min(min_value), 9e999), coalesce(max(max_value), -9e999) FROM _segments WHERE {OF_SERIES}"
+    low, high = connection.execute(sql, (series_id,)).fetchone()
+    return low, high

@@ -1,7 +1,8 @@
 """The scalars of one tag, in written order."""
 
 import math
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from dbimport.common.arrays import POINT, Array
 from dbimport.store.read import order
 from dbimport.store.read.tags import ALL_STEPS, PointFilter, StepRange, TagRow, parameters
+from dbimport.store.rows import among
 from dbimport.store.scalars.layout import read_points
 
 Landmark = Literal["min", "max", "last"]
@@ -93,3 +95,24 @@ def step_range(tag: TagRow, orphans: bool) -> StepRange | None:
     sql = f"SELECT min(min_step), max(max_step) {_SHOWN_SEGMENTS}"
     first, last = tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans}).fetchone()
     return None if first is None else StepRange(first, last)
+
+
+def opening_at_or_below_zero(connection: sqlite3.Connection, series_ids: Iterable[int]) -> list[int]:
+    """A quick sieve for the series whose first value may be 0 or less."""
+    sql = """
+        SELECT series_id FROM json_each(?) CROSS JOIN _segments ON loose IN (0, 1) AND series_id = value AND first_seq =
+          0
+        WHERE min_value <= 0"""
+    return [series_id for (series_id,) in connection.execute(sql, (among(series_ids),))]
+
+
+def last_points(tag: TagRow, orphans: bool, count: int) -> Array:
+    """As POINTs."""
+    sql = f"SELECT first_id, count {_SHOWN_SEGMENTS} ORDER BY {order.SEGMENTS_NEWEST_FIRST} LIMIT :count"
+    segments = tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans, "count": count}).fetchall()
+    parts = []
+    for first_id, size in segments:
+        if count > 0:
+            parts.append(read_points(tag.connection, first_id + max(0, size - count), first_id + size))
+            count -= size
+    return np.frombuffer(b"".join(reversed(parts)), POINT)

@@ -5,13 +5,14 @@ import sqlite3
 from collections.abc import Callable
 
 from dbimport.events.model import Item, Padded
-from dbimport.store import rows
+from dbimport.store import rows, setting_layers
 from dbimport.store.blobs import LINKED, store_blobs
 from dbimport.store.write.series import Series
 
 # More than a usual commit: if a page changes again once it is in the WAL, SQLite checksums all the later ones anew.
 _BUFFER_BYTES = 32 << 20
 _ITEM_COLUMNS = "item_id, series_id, seq, epoch, orphaned, step, wall_time, dtype, shape, count, min, max, data"
+_HPARAM_COLUMNS = "item_id, name, value, type, setting_name, setting_value, setting_type"
 _CLIP_COLUMNS = "item_id, position, label, sample_rate, num_channels, length_frames, content_type"
 
 
@@ -53,8 +54,8 @@ class ItemWriter:
         for clip in clips:
             self._clips.append((item_id, *clip))
             self._buffered_bytes += len(clip.label or "")
-        for hparam in hparams:
-            self._hparams.append((item_id, *hparam))
+        if hparams:
+            self._hparams += [(item_id, *row) for row in setting_layers.hparam_rows(hparams)]
         series.points += 1
         self._buffered_bytes += len(data or "")
         if self._buffered_bytes > _BUFFER_BYTES:
@@ -68,7 +69,7 @@ class ItemWriter:
             parts += [(*part, blob_id) for part, blob_id in zip(self._parts, blob_ids, strict=True)]
         rows.insert(self._connection, "_parts", "item_id, position, blob_id", sorted(parts))  # in order, they pack well
         rows.insert(self._connection, "_links", "item_id, position, byte_offset, digest", self._links)
-        rows.insert(self._connection, "_hparams", "item_id, name, value, type", self._hparams)
+        rows.insert(self._connection, "_hparams", _HPARAM_COLUMNS, self._hparams)
         rows.insert(self._connection, "_histogram_sums", "item_id, sum, sum_squares", self._sums)
         rows.insert(self._connection, "_clips", _CLIP_COLUMNS, self._clips)
         for buffer in (self._items, self._parts, self._blobs, self._links, self._hparams, self._sums, self._clips):

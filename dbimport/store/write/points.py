@@ -64,6 +64,16 @@ class RunChanges:
         epoch.items += decoded.items
         return len(epoch.groups)
 
+    def hand_over(self, file_id: int, heir: "RunChanges") -> None:
+        """Gives another run all that it holds of one file."""
+        heir.files[file_id] = self.files.pop(file_id)
+        heir.epochs |= {key: self.epochs.pop(key) for key in list(self.epochs) if key[0] == file_id}
+        heir.placements += [each for each in self.placements if each.series.file_id == file_id]
+        heir.concerns_every_tag |= self.concerns_every_tag
+        self.placements = [each for each in self.placements if each.series.file_id != file_id]
+        only_theirs = heir.tag_names() - RunChanges(epochs=self.epochs).tag_names()
+        self.tags = [tag for tag in self.tags if tag.name not in only_theirs]
+
     def tag_names(self) -> set[str]:
         names = {tag.name for tag in self.tags}
         for epoch in self.epochs.values():

@@ -9,12 +9,14 @@ import functools
 import itertools
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dbimport.events.columns import is_usable_time
 from dbimport.events.model import NEVER_ORPHANED, SESSION_START
 from dbimport.store import rows
+from dbimport.store.jobs import evidence, verdicts
+from dbimport.store.jobs.verdicts import Standing
 from dbimport.store.scalars.writing import ScalarWriter
 from dbimport.store.write.items import ItemWriter
 from dbimport.store.write.series import RunSeries, Series, SeriesTable
@@ -153,20 +155,8 @@ def apply(
     for (_name, plugin, kind), tag_id in run.tag_ids.items():
         if plugin in NEVER_ORPHANED:
             continue
-        # A series' own first point is never newer than its newest, so it need not be left out here.
-        first_points = _Timeline(
-            (series.first_wall_time, series.first_step)
-            for series in by_tag[tag_id]
-            if series.max_step > series.first_step and series.file_id not in replaced
-        )
-        for series in by_tag[tag_id]:
+        for series, cutoff in _cutoffs(by_tag[tag_id], starts, replaced):
             file_id = series.file_id
-            cutoff = _lower(
-                first_points.lowest_step_after(series.newest_wall_time),
-                starts.lowest_step_after(series.newest_wall_time, except_in_file=file_id),
-            )
-            if file_id in replaced:
-                cutoff = _EVERY_STEP
             grew_under_cutoff = cutoff is not None and series.series_id in run.table.changed
             restarted_within_file = file_id in restarted_files and len(own_starts(file_id)) > 1
             if cutoff != series.cutoff or grew_under_cutoff or restarted_within_file:
@@ -176,15 +166,49 @@ def apply(
                 run.table.changed[series.series_id] = series
 
 
+def _cutoffs(of_tag: list[Series], starts: _StartTimeline, replaced: set[int]) -> Iterator[tuple[Series, int | None]]:
+    """A tag whose steps were reset begins an era, and no restart reaches back into an earlier one."""
+    resets = sorted(series.first_wall_time or 0 for series in of_tag if series.standing == Standing.RESET)
+    eras = defaultdict(list)
+    for series in of_tag:
+        eras[bisect.bisect_right(resets, series.first_wall_time or 0)].append(series)
+    for number, era in eras.items():
+        # A series' own first point is never newer than its newest, so it need not be left out here.
+        first_points = _Timeline(
+            (series.first_wall_time, series.first_step)
+            for series in era
+            if series.max_step > series.first_step and series.file_id not in replaced
+        )
+        for series in era:
+            cutoff = first_points.lowest_step_after(series.newest_wall_time)
+            if number == len(resets):
+                cutoff = _lower(cutoff, starts.lowest_step_after(series.newest_wall_time, series.file_id))
+            is_void = series.file_id in replaced or series.standing == Standing.SUPERSEDED
+            yield series, _EVERY_STEP if is_void else cutoff
+
+
+def _update_standings(connection: sqlite3.Connection, prefixes: Mapping[int, str]) -> bool:
+    """Returns whether any has changed."""
+    changes = []
+    for prefix in set(prefixes.values()):
+        found = evidence.read(connection, [run_id for run_id in prefixes if prefixes[run_id] == prefix])
+        standings = verdicts.judge(found.files).standings
+        changed = {series_id for series_id, _ in standings.items() ^ found.standings.items()}
+        changes += [(int(standings.get(series_id, Standing.PLAIN)), series_id) for series_id in changed]
+    connection.executemany("UPDATE _series SET standing = ? WHERE series_id = ?", changes)
+    return bool(changes)
+
+
 def judge(
     connection: sqlite3.Connection, run_id: int, prefixes: Mapping[int, str], tag_names: Iterable[str] | None = None
 ) -> None:
-    """Applies the rule to a run whose files have changed hands, by a join or its undoing.
+    """Works out how a run's files stand to each other, and applies the rule to some of its tags, or to all.
 
     `prefixes` has the directories that hold the files, by their ids. Only those of one prefix restart each other.
     """
+    has_new_standings = _update_standings(connection, prefixes)
     table = SeriesTable(connection, [run_id])
-    if tag_names is None:
+    if tag_names is None or has_new_standings:
         table.load_all(run_id)
     else:
         table.load_named(run_id, tag_names)

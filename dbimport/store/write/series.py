@@ -29,6 +29,7 @@ class Series:
     loose: int = 0
     max_parts: int = 0
     cutoff: int | None = None
+    standing: int = 0
 
 
 _FIELDS = tuple(Series.__dataclass_fields__)
@@ -42,7 +43,7 @@ _TAG_COLUMNS = "tag_id, run_id, tag_name, display_name, plugin_name, plugin_data
 
 _NAMES_PER_QUERY = 500
 # A series without a cutoff has only numbers, so it can be inserted packed.
-_PACKED_COLUMNS = ", ".join(name for name in _FIELDS if name != "cutoff")
+_PACKED_COLUMNS = ", ".join(name for name in _FIELDS if name not in ("cutoff", "standing"))
 _PACKED_LAYOUT = struct.Struct("=qqqqdqdqqqq")
 
 

@@ -8,6 +8,7 @@ then moved to just after the last known point that came before them in the file.
 import dataclasses
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -154,7 +155,7 @@ class Sieve:
 
     def sift(self, connection: sqlite3.Connection, batch: EventBatch) -> Sifted:
         decoded = batch.decoded
-        covering = files.ledger_before(connection, self.file.file_id, batch.offset + 1, count=1)
+        covering = files.ledger_before(connection, batch.file.file_id, batch.offset + 1, count=1)
         was_read = any(chunk.end > batch.offset for chunk in covering)
         epoch = self._epoch
 
@@ -177,7 +178,8 @@ class Sieve:
         )
         if new.ends_with_start:
             self._insert_start(connection)
-        return Sifted(new, epoch, None if was_read else LedgerChunk(batch.offset, batch.file.consumed, decoded.digests))
+        chunk = LedgerChunk(batch.offset, batch.file.consumed, decoded.digests)
+        return Sifted(new, epoch, None if was_read or self.file.file_id != batch.file.file_id else chunk)
 
     def take_placements(self) -> list[Placement]:
         return list(filter(None, (series.take_placement() for series in self._series.values())))
@@ -216,22 +218,58 @@ class Sieve:
 
 
 class Sieves:
-    """Those of the files that are being read again."""
+    """Those of the files that are being read again.
+
+    A file has one, and then one for each trial that was cut from it.
+    """
 
     def __init__(self) -> None:
-        self.by_file: dict[int, Sieve] = {}
+        self.by_file: dict[int, list[Sieve]] = {}
+        self._times: dict[int, tuple[float, float]] = {}  # of each trial, by its file id: since and until
 
     def prepare(self, connection: sqlite3.Connection, batches: list[EventBatch]) -> None:
         """Takes a commit's first batch of each file."""
-        beginning = {batch.file.file_id: batch for batch in batches if batch.begins_reading}
+        beginning = {batch.file.file_id: batch.again for batch in batches if batch.begins_reading and batch.again}
+        sql = f"SELECT file_id, whole_id, since, until FROM _cuts WHERE whole_id {rows.AMONG} ORDER BY since DESC"
+        cuts = connection.execute(sql, (rows.among(beginning),)).fetchall()
+        file_ids = rows.among([*beginning, *(file_id for file_id, *_ in cuts)])
+        owners = [
+            run_id
+            for (run_id,) in connection.execute(f"SELECT run_id FROM _files WHERE file_id {rows.AMONG}", (file_ids,))
+        ]
         found = connection.execute(
             "SELECT series_id, run_id, file_id, tag_name, plugin_name, kind "
             f"FROM Tags CROSS JOIN _series USING (tag_id) WHERE run_id {rows.AMONG} AND file_id {rows.AMONG}",
-            (rows.among({batch.run.run_id for batch in beginning.values()}), rows.among(beginning)),
+            (rows.among(owners), file_ids),
         )
         series_by_file = defaultdict(list)
         for key in map(SeriesKey._make, found):
             series_by_file[key.file_id].append(key)
-        for file_id, batch in beginning.items():
-            assert batch.again
-            self.by_file[file_id] = Sieve(connection, batch.again, series_by_file[file_id])
+        for file_id, again in beginning.items():
+            self.by_file[file_id] = [Sieve(connection, again, series_by_file[file_id])]
+        stored = {file.file_id: file for its in files.load(connection, owners if cuts else ()).values() for file in its}
+        for file_id, whole_id, since, until in cuts:
+            again = beginning[whole_id]._replace(file=stored[file_id])
+            self.by_file[whole_id].append(Sieve(connection, again, series_by_file[file_id]))
+            self._times[file_id] = (since, until)
+
+    def sift(self, connection: sqlite3.Connection, batch: EventBatch) -> Iterator[tuple[Sieve, Sifted]]:
+        whole, *trials = self.by_file[batch.file.file_id]
+        rest = batch.decoded
+        for trial in trials:
+            its_own, rest = _parted(rest, *self._times[trial.file.file_id])
+            if not trial.file.barred:
+                yield trial, trial.sift(connection, batch._replace(decoded=its_own))
+        yield whole, whole.sift(connection, batch._replace(decoded=rest))
+
+
+def _parted(decoded: Decoded, since: float, until: float) -> tuple[Decoded, Decoded]:
+    """The points with a wall time in this range, and all the rest."""
+    points = np.frombuffer(decoded.points, _POINT)
+    is_inside = (points["wall_time"] >= since) & (points["wall_time"] < until)
+    inside = [item for item in decoded.items if since <= item.wall_time < until]
+    outside = [item for item in decoded.items if not since <= item.wall_time < until]
+    return (
+        dataclasses.replace(decoded, points=points[is_inside].tobytes(), items=inside, session_logs=[], new_tags=[]),
+        dataclasses.replace(decoded, points=points[~is_inside].tobytes(), items=outside),
+    )

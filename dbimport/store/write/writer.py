@@ -4,6 +4,7 @@ Batches gather in memory and are written by commit(). Its transaction holds rows
 together, so every event is stored exactly once whatever kills the process. The write lock is held only meanwhile.
 """
 
+import dataclasses
 import functools
 import sqlite3
 from collections import defaultdict
@@ -15,9 +16,11 @@ from dbimport.common.clock import Clock
 from dbimport.events.columns import POINT
 from dbimport.events.model import Decoded, Problem
 from dbimport.settings import summaries
-from dbimport.store import blobs, catalog, files, rows, setting_layers
+from dbimport.settings.model import Rank
+from dbimport.store import blobs, catalog, files, hparams, rows, setting_layers
 from dbimport.store.checkpoints import Checkpointer
 from dbimport.store.connection import connect_tuned, path_of
+from dbimport.store.jobs import family, sorting
 from dbimport.store.joins import rules, upkeep
 from dbimport.store.records import FileState, LedgerChunk, PathState, Run
 from dbimport.store.transactions import Store
@@ -50,6 +53,7 @@ class _Changes:
     runs: dict[Run, points.RunChanges] = field(default_factory=lambda: defaultdict(points.RunChanges))
     restarted_files: set[int] = field(default_factory=set)
     runs_with_new_texts: set[int] = field(default_factory=set)  # of those that hold settings
+    runs_with_new_hparams: set[int] = field(default_factory=set)
     read_again: dict[int, list[EventBatch]] = field(default_factory=dict)  # by file id
     ended_rereads: list[RereadEnded] = field(default_factory=list)
     paths: dict[tuple[int, str], PathState | None] = field(default_factory=dict)
@@ -62,9 +66,23 @@ class _Changes:
         self.session_logs += [(file.file_id, epoch, *log) for log in decoded.session_logs]
         if decoded.ends_with_start:
             self.restarted_files.add(file.file_id)
-        if decoded.items and any(item.tag.name in summaries.TAGS for item in decoded.items):
-            self.runs_with_new_texts.add(run.run_id)
+        for tag in {item.tag for item in decoded.items}:
+            if tag.kind == "text" and summaries.may_hold_settings(tag.name):
+                self.runs_with_new_texts.add(run.run_id)
+            elif tag.name == hparams.TAG:
+                self.runs_with_new_hparams.add(run.run_id)
         return self.runs[run].add(file, epoch, decoded)
+
+    def hand_to_jobs(self, job_of_file: dict[int, int]) -> None:
+        """A loader knows only its directory's run, but a file may be an earlier job's."""
+        by_id = {run.run_id: run for run in self.runs}
+        for run, changed in list(self.runs.items()) if job_of_file else ():
+            for file_id in [file_id for file_id in changed.files if job_of_file.get(file_id, run.run_id) != run.run_id]:
+                job_id = job_of_file[file_id]
+                job = by_id.setdefault(job_id, dataclasses.replace(run, run_id=job_id, name=run.directory))
+                changed.hand_over(file_id, self.runs[job])
+                if run.run_id in self.runs_with_new_texts:
+                    self.runs_with_new_texts.add(job_id)
 
 
 class SqliteWriter:
@@ -157,24 +175,32 @@ class SqliteWriter:
         self._checkpointer.close()
 
     def _write(self, connection: sqlite3.Connection, changes: _Changes) -> None:
+        home_ids = {run.run_id for run in changes.runs} | {run_id for run_id, _ in changes.paths}
+        job_of_file = family.owners_of_files(connection, home_ids)
+        changes.hand_to_jobs(job_of_file)
         by_id = {run.run_id: changed for run, changed in changes.runs.items()}
 
         def tags_concerned(run_id: int) -> set[str] | None:
-            concerns_all = by_id[run_id].concerns_every_tag or run_id in changes.runs_with_new_texts
-            return None if concerns_all else by_id[run_id].tag_names()
+            if run_id not in by_id or by_id[run_id].concerns_every_tag or run_id in changes.runs_with_new_texts:
+                return None
+            return by_id[run_id].tag_names()
 
         returning = _returning_runs(changes)
         first_new_tag = rows.next_id(connection, "Tags")
         catalog.publish_runs(connection, returning)
-        with upkeep.writing_to(connection, by_id, tags_concerned):
+        written = {*by_id, *(job_of_file.values() if changes.read_again else ())}
+        with upkeep.writing_to(connection, written, tags_concerned):
             if changes.read_again or changes.ended_rereads:
                 self._sift(connection, changes)
+                changes.hand_to_jobs(job_of_file)
             _write_bookkeeping(connection, changes)
             points.write(connection, changes.runs, changes.restarted_files)
             frees_blobs = pruned.drop_again(connection, changes.ledger)
+            setting_layers.replace(connection, Rank.NEWER, {run_id: [] for run_id in changes.runs_with_new_hparams})
             setting_layers.refresh_texts(connection, changes.runs_with_new_texts)
         if frees_blobs:
             blobs.delete_unused_blobs(connection)
+        sorting.review(connection, home_ids)
         has_new_tags = rows.next_id(connection, "Tags") != first_new_tag
         if returning or has_new_tags:  # some sub-runs are known only by their tags
             rules.apply(connection, by_id)
@@ -184,16 +210,17 @@ class SqliteWriter:
         self._sieves.prepare(connection, [batches[0] for batches in changes.read_again.values()])
         for file_id, batches in changes.read_again.items():
             run = batches[0].run
-            noted = changes.runs[run].files.get(file_id)
-            sieve = self._sieves.by_file[file_id]
+            noted = next((each.files[file_id] for each in changes.runs.values() if file_id in each.files), None)
             for batch in batches:
-                new = sieve.sift(connection, batch)
-                changes.add_points(run, sieve.file, new.epoch, new.decoded)
-                if new.chunk:
-                    changes.ledger.append((file_id, new.chunk))
+                for sieve, new in self._sieves.sift(connection, batch):
+                    changes.add_points(run, sieve.file, new.epoch, new.decoded)
+                    if new.chunk:
+                        changes.ledger.append((file_id, new.chunk))
+            whole, *trials = self._sieves.by_file[file_id]
             if noted:
-                changes.runs[run].files[file_id] = noted._replace(epoch=sieve.file.epoch)
-            changes.runs[run].placements += sieve.take_placements()
+                changes.runs[run].files[file_id] = noted._replace(epoch=whole.file.epoch)
+            for sieve in (whole, *trials):
+                changes.runs[run].placements += sieve.take_placements()
         for ended in changes.ended_rereads:
             self._sieves.by_file.pop(ended.file.file_id, None)
 

@@ -1,0 +1,136 @@
+"""Which stored points make up a run's tag in an answer.
+
+An answer takes in a job's earlier pieces, as a join would. It leaves out placeholders. And it knows where two files
+logged one tag side by side, which may be the ranks of one job or several jobs.
+"""
+
+import functools
+import itertools
+import math
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from dbimport.common.arrays import POINT, Array
+from dbimport.store.jobs import evidence
+from dbimport.store.jobs.verdicts import Course
+from dbimport.store.read import tags
+from dbimport.store.read.snapshot import RunRow, Snapshot
+from dbimport.store.read.tags import InFile, PointFilter, StepRange, TagRow
+from dbimport.store.scalars import layout, reading
+from dbimport.store.scalars.reading import Stretch
+
+_NO_TAG = 0  # the id of a tag that only a job's earlier pieces have
+
+
+class _Oddities(NamedTuple):
+    """Of the tags of one name in one shard, by their ids. Most have none."""
+
+    placeholders: dict[int, list[float]]  # their wall times
+    concurrent: set[int]
+
+
+class Sources:
+    """It is good for as long as the snapshot is. With `as_logged`, a tag is just its stored points."""
+
+    def __init__(
+        self, state: Snapshot, earlier: Mapping[RunRow, list[RunRow]] | None = None, as_logged: bool = False
+    ) -> None:
+        self.state = state
+        self._earlier = earlier or {}
+        self._as_logged = as_logged
+        self._own = functools.cache(self._read_own)
+        self._oddities = functools.cache(self._find_oddities)
+        self._hparams_times = functools.cache(tags.hparams_times)
+
+    def pieces(self, run: RunRow) -> list[RunRow]:
+        """Oldest first."""
+        return [*self._earlier.get(run, ()), run]
+
+    def find(self, run: RunRow, name: str) -> TagRow | None:
+        own = self._own(name)
+        if run not in own and any(piece in own for piece in self.pieces(run)):
+            return TagRow(run, name, "scalars", _NO_TAG, self.state.connections[run.shard])
+        return own.get(run)
+
+    def of_jobs(self, found: Iterable[TagRow], runs: Iterable[RunRow]) -> list[TagRow]:
+        """Takes the tags of any pieces, and gives one of each name for each of `runs`."""
+        job_of = {piece: run for run in runs for piece in self.pieces(run)}
+        by_job = {(job_of[tag.run], tag.name): tag for tag in found if tag.run in job_of}
+        its_tags = (tag if tag.run == run else self.find(run, name) for (run, name), tag in by_job.items())
+        return sorted(filter(None, its_tags))
+
+    def is_as_stored(self, tag: TagRow) -> bool:
+        return tag.run not in self._earlier and not self._placeholders(tag)
+
+    def stretches(self, tag: TagRow, wanted: PointFilter) -> Iterator[Stretch]:
+        """In written order, and in parts of bounded size."""
+        for piece, last_step in self._shown_parts(tag, wanted.orphans):
+            steps = StepRange(wanted.steps.first, min(wanted.steps.last, last_step))
+            placeholders = self._placeholders(piece)
+            for points, orphaned in reading.stretches(piece, wanted._replace(steps=steps)):
+                if placeholders:
+                    points = points[(points["step"] != 0) | ~np.isin(points["wall_time"], placeholders)]
+                yield Stretch(points, orphaned)
+
+    def points(self, tag: TagRow, wanted: PointFilter) -> Array:
+        """All at once, as POINTs."""
+        return np.concatenate([np.empty(0, POINT), *(stretch.points for stretch in self.stretches(tag, wanted))])
+
+    def is_side_by_side(self, tag: TagRow) -> bool:
+        """Whether files that were written at the same time have other values for one step."""
+        if self._as_logged or tag.tag_id not in self._oddities(tag.connection, tag.name).concurrent:
+            return False
+        points = self.points(tag, PointFilter())
+        numbers = np.sort(points[~np.isnan(points["value"])], order=["step", "value"])
+        return bool(((np.diff(numbers["step"]) == 0) & (numbers["value"][1:] != numbers["value"][:-1])).any())
+
+    def _shown_parts(self, tag: TagRow, orphans: bool) -> list[tuple[TagRow, int]]:
+        """The tag in each piece, with the last step that no later piece has done again."""
+        if tag.run not in self._earlier:
+            return [(tag, tags.ALL_STEPS.last)]
+        own = self._own(tag.name)
+        parts = [own[piece] for piece in self.pieces(tag.run) if piece in own]
+        courses = [self._course(part) for part in parts]
+        limits = [tags.ALL_STEPS.last] * len(parts)
+        for at in reversed(range(len(parts) - 1)):
+            old, new = courses[at : at + 2]
+            if old and new and not orphans and not new.begins_again(old):  # or else its steps were reset
+                limits[at] = min(limits[at + 1], int(new.first) - 1) if new.is_curve else limits[at + 1]
+        return list(zip(parts, limits, strict=True))
+
+    def _course(self, piece: TagRow) -> Course | None:
+        if self._placeholders(piece):
+            steps = Sources(self.state).points(piece, PointFilter())["step"]
+            return Course(int(steps[0]), int(steps.max()), len(steps), 0, 0) if len(steps) else None
+        extent = reading.step_range(piece, orphans=False)
+        return extent and Course(*extent, reading.count(piece, orphans=False), 0, 0)
+
+    def _placeholders(self, tag: TagRow) -> list[float]:
+        return [] if self._as_logged else self._oddities(tag.connection, tag.name).placeholders.get(tag.tag_id, [])
+
+    def _read_own(self, name: str) -> dict[RunRow, TagRow]:
+        return {tag.run: tag for tag in tags.scalar_tags_named(self.state, self.state.runs(), name)}
+
+    def _find_oddities(self, connection: sqlite3.Connection, name: str) -> _Oddities:
+        found = _Oddities(defaultdict(list), set())
+        series = tags.in_files(connection, name)
+        from_zero = {each.series_id: each for each in series if each.first_step == 0 and each.first_time is not None}
+        for series_id in reading.opening_at_or_below_zero(connection, from_zero):
+            ((step, wall_time, value),) = layout.first_points(connection, series_id, 1)
+            logged = self._hparams_times(connection).get(from_zero[series_id].file_id, [])
+            seconds = min((abs(wall_time - time) for time in logged), default=math.inf)
+            if evidence.is_placeholder(name, step, value, seconds):
+                found.placeholders[from_zero[series_id].tag_id].append(wall_time)
+        shown = sorted((each for each in series if each.first_time and not each.has_orphans_only), key=_start)
+        for before, after in itertools.pairwise(shown):
+            if before.tag_id == after.tag_id and (after.first_time or 0) <= before.last_time:
+                found.concurrent.add(after.tag_id)
+        return found
+
+
+def _start(series: InFile) -> tuple[int, float | None]:
+    return series.tag_id, series.first_time
