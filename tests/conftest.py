@@ -3,6 +3,7 @@ import os
 import hypothesis
 import pytest
 
+from dbimport.store.jobs import verdicts
 from tests import logs
 from tests.logs import Workspace
 
@@ -46,3 +47,9 @@ def sweep(ws):
         ws.write(logs.scalars(range(40, 45), since=2000), run=f"r{run}", name=logs.OTHER)
         ws.write(logs.hparams({"lr": run % 3}), run=f"r{run}/1700000000.5")
     ws.db = ws.path / "shards"
+
+
+@pytest.fixture
+def restart_rule_alone(monkeypatch):
+    """For models of that rule: every file goes on with its run's job. tests/store/test_jobs.py has the other cases."""
+    monkeypatch.setattr(verdicts, "judge", lambda files: verdicts.Verdict([[file.file_id for file in files]], {}))

@@ -237,3 +237,6 @@ def get(url):
             return response.status, response.read()
     except urllib.error.HTTPError as error:
         return error.code, error.read()
+
+
+TWO_TRIALS = b"".join(hparams({"lr": at}, at) + scalars(range(1, 4), since=at) for at in (1000, 2000))

@@ -81,9 +81,11 @@ class Budgets:
         results = [each for each in curves if vocabulary.higher_is_better(each.tag) is not None]
         held_out = [each for each in results if vocabulary.is_held_out(f"{each.tag} {each.run.directory}")]
         at_the_end = [each for each in held_out or results * bool(given) if _ends_with(each, main)]
-        if not any(self._points_since_best(each) >= patience for each in at_the_end):
-            return Stop.UNPLANNED
-        return Stop.EARLY if given else Stop.PERHAPS_EARLY
+        waited = max(map(self._points_since_best, at_the_end), default=0)
+        if waited >= patience:
+            return Stop.EARLY if given else Stop.PERHAPS_EARLY
+        # A slight improvement may not have counted.
+        return Stop.PERHAPS_EARLY if given and waited >= patience / 2 else Stop.UNPLANNED
 
     def _highest(self, counter: Outline) -> float:
         found = reading.landmark(counter.as_tag(self._state), "max", orphans=False)

@@ -95,6 +95,9 @@ def _lasting_jump(values: Array, levels: Array, window: int, fall: float) -> int
     has_come_back_before = jumps[: max(0, at - 2 * window)].max(initial=0) > _SHARE_IN_THE_JUMP * rise
     if not is_large or not stays or len(after) <= window or (has_come_back_before and len(after) < len(values) / 4):
         return None
+    moment = max(1, window // 4)
+    if (values[near][moment:] - values[near][:-moment]).max() < _LEAST_RISE * abs(before):
+        return None  # as when a warm restart meets overfitting
     return place if _stands_out(values, before + rise, before, min(len(after) // 2, 2 * window)) else None
 
 

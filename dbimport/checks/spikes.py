@@ -32,8 +32,9 @@ _SHARE_OF_BASELINE = 0.2
 _NEIGHBOUR_SHARE = 1 / 3  # of a peak's height. With no neighbour so high, it is a lone point.
 _LONE_SHARE_OF_BASELINE = 10  # except in a loss: one odd evaluation or batch is everyday
 _WILD_SHARE = 0.5  # with such a sigma the baseline is next to zero, and any height is a large share of it
-_CHANCE_OF_A_LONE_PEAK = 1e-3  # that noise alone gives a series one as high
-_CHANCE_OF_A_WIDE_PEAK = 0.02  # noise seldom raises a neighbour too
+_CHANCE = 1.5e-3  # that noise alone gives a series such a peak, with such a neighbour
+_CHANCE_IF_TOWERING = 0.03  # the fit overrates the tail of light noise, the more so with few points
+_TOWERING = 16  # times the highest noise
 _TAIL_SHARE = 0.3  # of the points, from which the tail is fitted
 _TAIL_POINTS = (5, 40)  # at least and at most
 _SIGMAS_IN_A_MAD = 1.4826
@@ -48,7 +49,11 @@ class _Peaks(NamedTuple):
     height: Array  # above the baseline
     sigma: Array
     is_highest: Array  # within a window on either side
-    is_lone: Array
+    neighbour: Array  # the height of the higher one
+
+    @property
+    def is_lone(self) -> Array:
+        return self.neighbour < _NEIGHBOUR_SHARE * self.height
 
 
 class _Look(NamedTuple):
@@ -150,8 +155,8 @@ def _peaks(batch: Ragged, values: Array, members: Array, window: int) -> _Peaks:
     baseline = np.maximum(before.median, after.median)
     is_highest = (peak > before.highest) & (peak >= after.highest)
     height = peak - baseline
-    is_lone = np.maximum(values[index - 1], values[index + 1]) - baseline < _NEIGHBOUR_SHARE * height
-    return _Peaks(index, member, baseline, height, (before.sigma + after.sigma) / 2, is_highest, is_lone)
+    neighbour = np.maximum(values[index - 1], values[index + 1]) - baseline
+    return _Peaks(index, member, baseline, height, (before.sigma + after.sigma) / 2, is_highest, neighbour)
 
 
 class _Side(NamedTuple):
@@ -189,18 +194,24 @@ def _stand_out(peaks: _Peaks, in_a_loss: Array) -> Array:
 def _beyond_noise(batch: Ragged, values: Array, peaks: _Peaks, candidates: Array, window: int) -> Array:
     """The noise that a peak is held against leaves out the peak itself, and the wide ones, which may be spikes too."""
     found = np.zeros(len(candidates), bool)
+    is_lone = peaks.is_lone
     for member in np.unique(peaks.member[candidates]).tolist():
         start = batch.starts[member]
         noise = _noise(values[start : batch.ends[member]])
         own = np.flatnonzero(candidates & (peaks.member == member))
-        for at in peaks.at[own[~peaks.is_lone[own]]] - start:
+        for at in peaks.at[own[~is_lone[own]]] - start:
             noise[max(0, at - 2) : at + min(window // 2, _SHORTEST_WINDOW)] = 0
         count = int(np.clip(_TAIL_SHARE * len(noise), *_TAIL_POINTS))
         highest = np.argsort(noise)[::-1][: count + 2]
         for each in own.tolist():
-            tail = noise[highest[highest != peaks.at[each] - start][: count + 1]]
-            chance = _chance_of(peaks.height[each] / abs(peaks.baseline[each]), tail)
-            found[each] = chance < (_CHANCE_OF_A_LONE_PEAK if peaks.is_lone[each] else _CHANCE_OF_A_WIDE_PEAK)
+            at = peaks.at[each] - start
+            tail = noise[highest[highest != at][: count + 1]]
+            size = abs(peaks.baseline[each])
+            share = max(peaks.height[each] / size, noise[at])
+            chance = _chance_of(share, tail)
+            if not is_lone[each]:
+                chance *= min(1, 2 * _chance_of(peaks.neighbour[each] / size, tail) / len(noise))
+            found[each] = chance < (_CHANCE_IF_TOWERING if share > _TOWERING * tail[0] else _CHANCE)
     return found
 
 

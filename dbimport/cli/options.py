@@ -31,7 +31,8 @@ class Command(click.Command):
                 formatter.write_dl(records)
 
 
-command = click.command(cls=Command)
+def command(function: Callable[..., Any]) -> click.Command:
+    return click.command(cls=Command)(function)
 
 
 class Heading:

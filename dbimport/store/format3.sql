@@ -24,17 +24,17 @@ CREATE TABLE _run_layers (
   slot TEXT NOT NULL,
   rank INTEGER NOT NULL,  -- the lowest wins
   origin TEXT NOT NULL,
-  layer_id INTEGER NOT NULL
-);
+  layer_id INTEGER NOT NULL,
+  PRIMARY KEY (run_id, family, slot, rank, origin)
+) WITHOUT ROWID;
 
 INSERT OR IGNORE INTO _layers (digest, plain, special)
 SELECT _layer_digest(plain, special), plain, special FROM _settings;
-INSERT INTO _run_layers
+INSERT OR REPLACE INTO _run_layers
 SELECT run_id, family, slot, rank, origin, layer_id
 FROM _settings s CROSS JOIN _layers ON digest = _layer_digest(s.plain, s.special);
 DROP TABLE _settings;
 
-CREATE INDEX _run_layers_by_run ON _run_layers (run_id, family);
 CREATE INDEX _run_layers_by_layer ON _run_layers (layer_id);
 
 CREATE TRIGGER _delete_unused_layer AFTER DELETE ON _run_layers

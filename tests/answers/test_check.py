@@ -89,6 +89,8 @@ def test_a_sweep_gives_exactly_what_went_wrong_in_one_file_and_in_shards(ws):
 TRUE_IN_REAL_LOGS = {
     "lightning-many-versions/lightning_logs/version_7": "empty",
     "lightning-many-versions/lightning_logs/version_9": "stalled",  # after one epoch, with the budget of 8 and 10
+    "lightning-many-versions/lightning_logs/version_11": "stalled",  # in epoch 1 of 30
+    "ml-agents/Test1/BalanceBall1": "diverged",  # its value loss goes from 33 to 1.6 million
     "smdebug-placeholder-crc/events/000000000000": "empty",  # no record passes its checksum
     "torch-add-scalars-hparams/version_0": "empty",
     "ultralytics-yolov8/train": "empty",
@@ -266,7 +268,7 @@ def test_a_long_series_is_read_in_bounded_batches(ws):
 
 
 def test_the_command(ws):
-    ws.write(curve(noisy(30)))
+    ws.write(logs.hparams({"max_steps": 30}, BEGAN), curve(noisy(30)))
     ws.reload()
     quiet = ws.command("check", "--strict")
     assert (quiet.returncode, quiet.stdout, quiet.stderr) == (0, "", "No findings.\n")
@@ -340,4 +342,4 @@ def test_a_loss_diverges_by_a_blow_up_or_a_jump_and_not_by_overfitting(ws):
     ws.write(curve(noisy(500) + 2 * (steps >= 300)), run="jumped")
     ws.write(curve(noisy(500) + 4 * np.maximum(0, steps - 200) / 300, "val/loss"), run="overfit")
     ws.write(curve(noisy(500) + steps / 5, "value_loss"), curve(steps, "return"), run="agent")
-    assert check(ws) == [("blew up", "loss", "diverged", 406), ("jumped", "loss", "diverged", 300)]
+    assert check(ws) == [("blew up", "loss", "diverged", 407), ("jumped", "loss", "diverged", 300)]

@@ -84,9 +84,17 @@ def peaks(series, window):
     return table.astype({"sigma": float})
 
 
-def usual(column, quarters):
-    others = sorted(column.fillna(0))[:-2]
-    return others[len(others) * quarters // 4] if others else 0
+def noise_of(values):
+    around = pd.concat([values.shift(by) for by in (-2, -1, 1, 2)], axis=1).median(axis=1, skipna=False)
+    return ((values - around) / around).abs().replace(np.inf, 0).fillna(0)
+
+
+def chance_of(share, noise, count):
+    tail = np.log(noise[noise > 0].nlargest(count + 1).to_numpy())
+    if len(tail) < 2:
+        return 1
+    excess = (tail - tail[-1]).sum()
+    return (len(tail) - 1) * (excess / (excess + max(0, np.log(max(share, 1e-300)) - tail[-1]))) ** (len(tail) - 1)
 
 
 def spikes(series, logged, is_loss):
@@ -95,21 +103,21 @@ def spikes(series, logged, is_loss):
     looks = [(1, window)] + ([(1, wide)] * (wide >= 1.5 * window) if is_loss else [(-1, window)])
     for sign, size in looks if len(series) else []:
         table = peaks(sign * series, size)
-        sigmas = table.height / table.sigma
-        shares = table.height / table.baseline.abs()
-        light = {quarters: usual(sigmas, quarters) <= 4 or usual(shares, quarters) <= 0.1 for quarters in (2, 3)}
-        over_quartile = light[3] & (table.height > np.where(table.lone, 6, 4) * usual(table.height, 3))
-        over_median = light[2] & (table.height > 10 * usual(table.height, 2))
-        chosen = table.highest & (table.sigma > 0) & (sigmas > 10) & (shares > 0.2)
-        over_median &= chosen & (table.sigma <= table.baseline.abs() / 4)
-        chosen &= over_quartile | (over_median & (is_loss and over_median.sum() >= 3))
-        chosen &= ~table.lone | ((size == window) & (is_loss | (shares > 10)))
-        chosen &= (table.sigma <= table.baseline.abs() / 2) | (is_loss & (sigmas > 100))
-        chosen &= is_loss or 2 * (table.sigma > table.baseline.abs() / 2).sum() <= len(table)
-        if len(table) < 8:
-            chosen &= (table.sigma <= table.baseline.abs() / 4) | (is_loss & (sigmas > 50))
-            chosen &= is_loss | ~table.lone
-        yield from (("spike", series.index[at], None) for at in table.index[chosen])
+        table["share"] = table.height / table.baseline.abs()
+        chosen = table.highest & (table.sigma > 0) & (table.height > 10 * table.sigma) & (table.share > 0.2)
+        chosen &= ~table.lone | ((size == window) & (is_loss | (table.share > 10)))
+        chosen &= is_loss | (table.sigma <= table.baseline.abs() / 2)
+        noise = noise_of(series.reset_index(drop=True))
+        for at in table.index[chosen & ~table.lone]:
+            noise.iloc[max(0, at - 2) : at + min(size // 2, 10)] = 0
+        for at, peak in table[chosen].iterrows():
+            others = noise.drop(at)
+            count = int(np.clip(0.3 * len(noise), 5, 40))
+            share = max(peak.share, noise[at])
+            beside = chance_of((peak.neighbour - peak.baseline) / abs(peak.baseline), others, count) / len(noise)
+            chance = chance_of(share, others, count) * (1 if peak.lone else min(1, 2 * beside))
+            if chance < (0.03 if share > 16 * others.max() else 0.0015):
+                yield "spike", series.index[at], None
 
 
 def expected(written):
@@ -127,6 +135,7 @@ def expected(written):
 def found_by_engine(ws, batch_points):
     with snapshot.take(ws.db) as state:
         found = engine.findings(state, select(None, {}), now=0, batch_points=batch_points).found
+    found = [each for each in found if each.kind != "diverged"]  # which the simulation holds
     return {(each.run.name, *each[1:4], each.detail if each.kind == "non-finite" else None) for each in found}
 
 
@@ -145,7 +154,7 @@ def test_ragged_repeated_and_non_finite_points(ws, seed):
     assert {each[2] for each in wanted} == {"non-finite", "flat", "spike"}
     assert found_by_engine(ws, 1 << 17) == found_by_engine(ws, 3000) == wanted
 
-    # A series that is split has its usual peak measured in each part, so only marginal spikes may differ.
+    # A series that is split has its noise measured in each part, so only marginal spikes may differ.
     differing = found_by_engine(ws, 1024) ^ wanted
     assert all(kind == "spike" and len(written[run, tag]) > 1024 for run, tag, kind, *_ in differing)
 

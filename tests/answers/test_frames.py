@@ -14,8 +14,8 @@ from tests import logs
 def db(ws):
     ws.write(logs.scalars(range(4)), logs.scalar(1, math.nan, "acc"), logs.scalar(3, 9), logs.text("hi", 2), run="a")
     ws.append(logs.histogram(1), logs.image(b"png", 1), logs.graph(), logs.hparams({"lr": 1, "run": "x"}), run="a")
-    ws.write(logs.scalars(range(3)), logs.hparams({"lr": "None", "flag": True}), run="b[1]")
-    ws.write(logs.scalars([1, 5], since=2000), run="b[1]", name=logs.OTHER)
+    ws.write(logs.scalars(range(3)), logs.hparams({"lr": "None", "flag": True}, 990), run="b[1]")
+    ws.write(logs.scalars([1, 2], since=2000), run="b[1]", name=logs.OTHER)
     ws.reload()
     return dbimport.open(ws.db)
 
@@ -30,7 +30,7 @@ def test_long_form_is_every_point_in_written_order(db):
     assert rows(frame[1:], "run", "step", "value") == [
         *[("a", step, step) for step in range(4)],
         ("a", 3, 9),
-        *[("b[1]", step, step) for step in (0, 1, 5)],
+        *[("b[1]", step, step) for step in (0, 1, 2)],
     ]
     assert math.isnan(frame.value[0]) and frame.step.dtype == np.int64
 
@@ -40,7 +40,7 @@ def test_selecting(db):
         (1, True),
         (2, True),
         (1, False),
-        (5, False),
+        (2, False),
     ]
     assert rows(db.scalars(["acc", "loss"], experiment="e?p", run="a", steps=(1, 1)), "tag") == [("acc",), ("loss",)]
     with pytest.raises(TypeError, match="'runs'"):
@@ -75,7 +75,7 @@ def test_an_answer_with_missing_runs_says_so(ws, db, caplog):
 def test_wide_form(db, repeats, value):
     frame = db.scalars(wide=True, repeats=repeats)
     assert list(frame) == ["experiment", "run", "step", "acc", "loss"] and frame.acc.isna().all()
-    assert rows(frame, "step", "loss") == [(0, 0), (1, 1), (2, 2), (3, value), (0, 0), (1, 1), (5, 5)]
+    assert rows(frame, "step", "loss") == [(0, 0), (1, 1), (2, 2), (3, value), (0, 0), (1, 1), (2, 2)]
 
 
 @pytest.mark.parametrize("size", [1, 3, 9, 100])

@@ -130,7 +130,7 @@ def test_a_winner_that_has_since_diverged_is_marked(ws, caplog):
     ws.write(curve([1, 2, 3], [3, 0.1, math.nan]), run="run10")
     ws.write(curve([1, 2, 3], [3, 2, 1]), run="run2")
     opened(ws).runs(min="loss")
-    assert "min(loss): 1 run(s) have since ended in NaN or infinity: 'run10'" in caplog.text
+    assert "min(loss): 'run10' ends in nan" in caplog.text
     first, second = ws.command("runs", "--min", "loss").stdout.splitlines()[2:]
     assert "run10" in first and first.endswith("loss ends in nan") and "nan" not in second
 
@@ -190,14 +190,12 @@ def test_steps_and_names_as_people_give_them(ws):
         db.scalars(run=[1])
 
 
-def test_a_placeholder_at_step_0_is_named_and_kept(ws, caplog):
+def test_a_placeholder_at_step_0_is_kept_and_never_wins(ws, caplog):
     for run, floor in (("worse", 0.5), ("better", 0.25)):
         ws.write(logs.hparams({"floor": floor}), curve([0, 1, 2], [0, 1, floor]), run=run)
     db = opened(ws)
-    assert db.runs(min="loss")["min(loss)"].tolist() == [0, 0]
-    assert "placeholder" in caplog.text and "--steps 1:" in caplog.text
-    caplog.clear()
-    assert db.runs(min="loss", steps="1:").run.tolist() == ["better", "worse"] and not caplog.text
+    assert db.runs(min="loss")["min(loss)"].tolist() == [0.25, 0.5] and not caplog.text
+    assert db.scalars().value.tolist().count(0) == 2
 
 
 def test_a_named_sub_run_lends_its_settings_but_trials_do_not(ws):

@@ -147,7 +147,7 @@ def test_sub_runs_have_their_parents_settings_and_are_not_taken_for_seeds(ws, ca
     assert "max(acc)" in ws.command("runs", "--min", "loss", "--max", "acc", "-n", 1).stdout
 
     assert db.groups("loss", group_by="lr").n.tolist() == [2, 1] and "no lr, such as 'crashed'" in caplog.text
-    assert db.groups("acc", group_regex="s").n.tolist() == [4] and "sub-runs of one run" in caplog.text
+    assert db.groups("acc", group_regex="s").n.tolist() == [2, 2]
     db.remove(run="s0")
     assert "3 sub-run(s)" in caplog.text
     (ws.logs / "s1/1700000000.5" / logs.FILE).unlink()

@@ -3,6 +3,7 @@ import math
 import re
 import shutil
 import subprocess
+import zlib
 
 import pytest
 from markdown_it import MarkdownIt
@@ -14,7 +15,8 @@ HOSTILE = "=a_b & 5% #{x}$ \\input{y} ~^^M <b>|*c* [d](e) `f` --\x1b[31m\nend"
 
 
 def write(ws, name, values, tag="return", **settings):
-    points = [logs.scalar(10 * at, value, tag) for at, value in enumerate(values)]
+    began = 1001 + zlib.crc32(name.encode()) % 10_000
+    points = [logs.scalar(10 * at, value, tag, began + at) for at, value in enumerate(values)]
     ws.write(logs.hparams(settings), *points, run=name)
 
 
@@ -64,8 +66,8 @@ def test_a_level_is_best_reached_by_the_most_runs(db):
     [
         ("val/loss", [1, 2], None, "low"),
         ("episodeReward", [2, 1], None, "high"),
-        ("metric", [1, 2], None, "high"),
-        ("metric", [2, 1], None, "low"),
+        ("metric", [1, 2], "max", "high"),
+        ("metric", [2, 1], "min", "low"),
         ("val/loss", [2, 1], "max", "high"),
     ],
 )
@@ -85,15 +87,15 @@ def test_each_row_has_its_own_budget(ws):
 
 def test_pooling_what_are_not_seeds_is_said(ws, caplog):
     for number, lr in enumerate([0.1, 0.2]):
-        write(ws, f"r{number}", [1], lr=lr, data_seed=number, output=f"out/{number}")
-    opened(ws).table("return")
+        write(ws, f"r{number}", [1], lr=lr, data_seed=number, output=f"out/r{number}")
+    opened(ws).table("return", rows="none")
     assert "Runs in one cell differ in lr. " in caplog.text
 
 
 def test_two_runs_that_differ_in_a_word_are_not_taken_for_seeds(ws, caplog):
     for optimizer in ("adam", "sgd"):
         write(ws, optimizer, [1], optimizer=optimizer)
-    opened(ws).table("return")
+    opened(ws).table("return", rows="none")
     assert "Runs in one cell differ in optimizer. " in caplog.text
 
 
@@ -147,13 +149,13 @@ def test_a_wrong_value_is_named(db, value):
 @pytest.fixture
 def hostile(ws):
     write(ws, "a", [-1], HOSTILE, name_=HOSTILE, algo="[x")
-    write(ws, HOSTILE, [], HOSTILE, name_=HOSTILE, algo="[x")
+    write(ws, HOSTILE, [], HOSTILE, name_=HOSTILE, algo="[x", seed=1)
     write(ws, "b", [-2], HOSTILE, name_=HOSTILE, algo="*y")
     return opened(ws)
 
 
 def test_names_stay_text(ws, hostile):
-    arguments = ["table", HOSTILE, "--rows", "algo", "--cols", "name_", "--format"]
+    arguments = ["table", HOSTILE, "--rows", "algo", "--cols", "name_", "--best", "max", "--format"]
     shown = HOSTILE.replace("\x1b", r"\x1b").replace("\n", r"\n")
     assert shown in ws.command(*arguments, "text").stdout
     assert "'=a_b" in ws.command(*arguments, "csv").stdout
@@ -242,16 +244,15 @@ def test_runs_of_an_unrelated_experiment_are_not_counted_as_left_out(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "asked, is_said",
+    "asked, first",
     [
-        ({"last": "return"}, True),
-        ({"sort": "return"}, True),
-        ({"last": "return", "descending": False}, False),
-        ({"max": "return"}, False),
+        ({"last": "return"}, "r2"),
+        ({"sort": "return"}, "r2"),
+        ({"last": "return", "descending": False}, "r1"),
+        ({"max": "return"}, "r2"),
     ],
 )
-def test_a_ranking_that_begins_with_the_worst_run_says_so(ws, caplog, asked, is_said):
+def test_a_ranking_begins_with_the_best_run(ws, asked, first):
     for value in (1, 2):
         write(ws, f"r{value}", [value])
-    opened(ws).runs(**asked)
-    assert ("The lowest last(return) comes first. --descending" in caplog.text) == is_said
+    assert opened(ws).runs(**asked).run[0] == first

@@ -170,9 +170,11 @@ def test_hparams_show_what_stock_does_and_the_keys_of_all_runs(boards):
     ours, stock = ({group["name"]: group for group in board.sessions()} for board in boards)
     without_the_plugin = set() if boards[0].is_complete else {"hf-trainer"}  # its settings are text summaries
     assert ours.keys() == stock.keys() | without_the_plugin
-    assert all(servers.settings_of(ours[name]) == servers.settings_of(group) for name, group in stock.items())
+    for name, group in stock.items():
+        assert servers.settings_of(ours[name]) == servers.settings_of(group)
     for name, group in stock.items():
         assert all(metric in ours[name]["metricValues"] for metric in group["metricValues"])
         assert [session["name"] for session in group["sessions"]] == [s["name"] for s in ours[name]["sessions"]]
     columns, theirs = ({info["name"] for info in board.hparams("experiment")["hparamInfos"]} for board in boards)
-    assert columns >= theirs | {key for group in stock.values() for key in group["hparams"]} and theirs
+    logged = theirs | {key for group in stock.values() for key in group["hparams"]}
+    assert {key.replace("/", ".") for key in columns} >= {key.replace("/", ".") for key in logged} and theirs

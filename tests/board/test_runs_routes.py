@@ -43,7 +43,7 @@ def test_the_table_has_what_varies_and_follows_a_condition(served):
     assert table["metrics"][0]["values"][1] == {"number": "nan"}
     table = board.ask("table", metrics=[["max", "loss"]], settings=["same"])
     assert (table["metrics"][0]["values"][0], table["metrics"][0]["steps"][0]) == (50, 777)
-    assert "since ended in NaN" in table["warnings"][0] and "NaN" not in board.daemon.log
+    assert "ends in nan" in table["warnings"][0] and "NaN" not in board.daemon.log
     assert board.ask("table", where="lr > 5")["runs"] == []
     assert servers.Board(f"{board.url}/experiment/a").ask("table")["runs"] == ["r0", "r1", "r2", "r3"]
 

@@ -42,7 +42,7 @@ def site(tmp_path_factory):
         settings |= {} if run == "r10" else {"depth": 8 + number}
         ws.write(logs.hparams(settings), *map(logs.scalar, range(len(values)), values), run=f"sweep/{run}")
     for run in (HOSTILE, "__proto__"):
-        ws.write(logs.hparams({HOSTILE: run}), logs.scalars(range(5), tag=HOSTILE), run=f"hostile/{run}")
+        ws.write(logs.hparams({HOSTILE: run}), logs.scalars(range(5), tag=HOSTILE, since=1001), run=f"hostile/{run}")
     ws.write(*(logs.scalars(range(2), tag=f"tag{number}") for number in range(500)), run="wide/run")
     for experiment in ("sweep", "hostile", "wide"):
         dbimport.reload(ws.logs / experiment, ws.db, name=experiment)
@@ -68,7 +68,7 @@ def test_the_table_sorts_filters_and_completes(context, site):
         tab.page.keyboard.press("Escape")
         expect(tab.cells("setting:depth")).to_have_count(0)
         expect(tab.row("r1").locator("[data-column='metric:max(loss)']")).to_have_text("50")
-        expect(tab.find(".warnings")).to_contain_text("NaN")
+        expect(tab.find(".warnings")).to_contain_text("ends in nan")
 
         tab.type_and_complete("odd", "= 1 and opt", "= s", "and mi", "l", "> 0")
         expect(tab.where).to_have_value('`odd name` = 1 and optimizer = "sgd" and min(loss) > 0')
@@ -151,7 +151,7 @@ def test_groups_have_bands_and_everything_downloads(context, site):
         tab.frame.get_by_label("Group by").click()
         tab.frame.get_by_role("checkbox", name="optimizer").check()
         tab.page.keyboard.press("Escape")
-        expect(tab.find(".legend li").first).to_have_text("optimizer=adam (n=1-2)")
+        expect(tab.find(".legend li").first).to_have_text("optimizer=adam (n=1-2, over depth, odd name)")
         expect(tab.find(".chart footer")).to_contain_text("Dotted where runs dropped out")
         expect(tab.find(".chart footer")).to_contain_text("Runs in one group differ in depth, odd name.")
         (dotted, *_) = (trace for trace in tab.traces("loss") if "dash" in trace["line"])

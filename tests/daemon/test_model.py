@@ -134,7 +134,7 @@ class World:
             dbimport.open(self.ws.db).join(run="job", undo=True)
             self.joined = False
         elif self.ws.count("Runs") == 2:
-            dbimport.open(self.ws.db).join(run=["a", "b"], name="job")
+            dbimport.open(self.ws.db).join(run=["a", "b"], name="job", force=True)
             self.joined = True
 
     def link_or_copy(self):
@@ -194,7 +194,7 @@ class World:
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_database_follows_the_model(ws, watcher, seed):
+def test_the_database_follows_the_model(ws, watcher, seed, restart_rule_alone):
     rng = random.Random(seed)
     world, daemon = World(ws, rng), watcher()
     for _ in range(60):

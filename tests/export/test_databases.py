@@ -31,6 +31,7 @@ def filled(ws, sweep):
     ws.db = ws.path / "whole.db"
     ws.write(b"depth: 1", run="r0", name="config.yaml")
     ws.append(logs.record(logs.value_event("sound", audio={"encoded_audio_string": bytes(9000)})), run="r0")
+    ws.write(logs.TWO_TRIALS, run="search")
     for piece in ("job/0", "job/1"):
         ws.write(logs.scalars(range(3000)), run=piece)
     for piece in ("SECRET/0", "SECRET/1"):

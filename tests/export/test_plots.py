@@ -105,8 +105,8 @@ def test_a_limit_that_would_overflow_is_refused(db):
 
 
 def test_a_named_group_that_makes_panels_does_not_also_make_colours(ws, tmp_path):
-    for name in ("ppo_ant", "ppo_hopper", "sac_ant", "sac_hopper"):
-        ws.write(logs.scalars(range(3)), run=name)
+    for since, name in enumerate(("ppo_ant", "ppo_hopper", "sac_ant", "sac_hopper"), 1000):
+        ws.write(logs.scalars(range(3), since=since), run=name)
     ws.reload()
     regex = "(?P<algo>.+)_(?P<env>.+)"
     panels = dbimport.open(ws.db).plot("loss", group_regex=regex, panel_by="env", output=tmp_path / "p.png")

@@ -252,7 +252,7 @@ def test_only_a_real_prune_migrates_format_1(ws):
     assert db.status(scan=False)["kinds"]
     assert ws.db.read_bytes() == before
     assert db.prune(list(KINDS), keep_last=1) == rehearsed | {"dry_run": False}
-    assert set(ws.column("SELECT count FROM scalar_summary")) == {1, 2}  # the last, and the lowest
+    assert set(ws.column("SELECT count FROM scalar_summary")) == {1, 2, 3}  # the last, the lowest and the highest
 
 
 def test_the_command_asks_first(ws):

@@ -161,8 +161,8 @@ last.one = None
 '''
 IN_GIN = {
     "RATE": 0.001,
-    "eval/RATE": 0.001,
-    "a/b/mlp.Net.rate": 0.001,
+    "eval.RATE": 0.001,
+    "a.b.mlp.Net.rate": 0.001,
     "mlp.Net.elsewhere": "%gin.REQUIRED",
     "mlp.Net.parts": ["@Dense()", ["ab", -2.5]],
     "mlp.Net.doc": 'two "lines"\nwith """ in them',

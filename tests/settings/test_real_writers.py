@@ -20,11 +20,15 @@ from tests import logs
 from tests.settings.expecting import assert_same
 
 HYDRA_JOB = """
+import pathlib, shutil
 import hydra
+from hydra.core.hydra_config import HydraConfig
 
 @hydra.main(version_base=None, config_path=".", config_name="job")
 def main(config):
-    pass
+    folder = pathlib.Path(HydraConfig.get().runtime.output_dir, "tensorboard", "version_0")
+    folder.mkdir(parents=True)
+    shutil.copy("events", folder / "events.out.tfevents.1")
 
 main()
 """
@@ -68,10 +72,9 @@ def stored(ws, run):
 def test_a_sweep_of_hydra(ws):
     (ws.path / "job.py").write_text(HYDRA_JOB)
     (ws.path / "job.yaml").write_text(HYDRA_CONFIG)
+    (ws.path / "events").write_bytes(logs.scalar(0))
     sweep = ["--multirun", "model.lr=1e-5,0.1", "+amp=true", f"hydra.sweep.dir={ws.logs}"]
     subprocess.run([sys.executable, "job.py", *sweep], cwd=ws.path, check=True, capture_output=True)
-    for job in "01":
-        ws.write(logs.scalar(0), run=f"{job}/tensorboard/version_0")
     ws.reload()
     for job, lr in enumerate([1e-5, 0.1]):
         assert stored(ws, f"{job}/tensorboard/version_0") == {
@@ -94,8 +97,8 @@ def test_the_operative_config_of_gin(ws):
     assert stored(ws, "train") == {
         "LR": 3e-4,
         "WIDTH": 64,
-        "slow/schedule.floor": 1e-8,
-        "slow/schedule.warmup": 5000,
+        "slow.schedule.floor": 1e-8,
+        "slow.schedule.warmup": 5000,
         "train.decay": "@slow/schedule()",
         "train.files": json.dumps([f"a/rather/long/path/to/shard-{number}" for number in range(3)]),
         "train.lr": 3e-4,

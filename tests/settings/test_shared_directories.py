@@ -66,11 +66,11 @@ def imported(ws, directory):
 
 
 def assert_has(found, expected, origin):
-    """The hparams plugin outranks a file, and knows neither lists nor None."""
+    """The hparams plugin outranks a file."""
     assert expected
     for name, value in expected.items():
         if found[name][2] == "hparams":
-            assert found[name][0] == (str(value) if value is None or isinstance(value, list) else value), name
+            assert found[name][0] == value, name
         else:
             assert found[name] == (value, TYPES[type(value)], origin), name
 

@@ -17,7 +17,12 @@ def test_every_table_is_listed(ws):
 def test_every_id_is_one_that_merge_translates(ws):
     ws.reload()
     ids = {name for table in tables.TABLES for name in columns_of(ws, table) if name.endswith("_id")}
-    assert ids == {table.id_column for table in tables.TABLES if table.id_column} | {"first_id", "joined_id"}
+    assert ids == {table.id_column for table in tables.TABLES if table.id_column} | {
+        "first_id",
+        "joined_id",
+        "home_id",
+        "whole_id",
+    }
 
 
 def test_every_table_has_the_id_of_its_owner(ws):
@@ -30,6 +35,7 @@ def test_merge_copies_every_table_and_remove_leaves_only_what_identifies_files(w
     ws.db = ws.path / "whole.db"
     ws.write(b"lr: 1", run="r0", name="config.yaml")
     ws.append(logs.record(logs.value_event("sound", audio={"encoded_audio_string": bytes(9000)})), run="r0")
+    ws.write(logs.TWO_TRIALS, run="search")
     for piece in ("job/0", "job/1"):
         ws.write(logs.scalar(0), run=piece)
     ws.reload(link="images")

@@ -20,6 +20,9 @@ from dbimport.store.scalars import layout
 PLACEHOLDERS = (0, -1)
 _PLACEHOLDER_SECONDS = 0.5
 
+# When the trial of the row `f` of _files began. A file that was cut keeps only its last.
+BEGAN = "coalesce((SELECT max(until) FROM _cuts WHERE whole_id = f.file_id), f.first_wall_time)"
+
 _SERIES = f"""
     WITH own AS (SELECT value AS run_id FROM json_each(?))
     SELECT file_id, series_id, substr(tag_name, 1 + iif(t.run_id = f.run_id, 0, length(prefix))), plugin_name, kind,
@@ -29,8 +32,8 @@ _SERIES = f"""
     WHERE t.run_id IN (SELECT run_id FROM own UNION ALL SELECT joined_id FROM own CROSS JOIN _pieces USING (run_id))
       AND f.run_id IN own"""
 _FILES = f"""
-    SELECT file_id, run_id, first_wall_time, head, replaced OR file_id IN (SELECT file_id FROM _copies) FROM _files
-    WHERE run_id {AMONG} AND NOT barred ORDER BY first_wall_time, name, file_id"""
+    SELECT file_id, run_id, {BEGAN} AS began, head, replaced OR file_id IN (SELECT file_id FROM _copies) FROM _files f
+    WHERE run_id {AMONG} AND NOT barred ORDER BY began, name, file_id"""
 
 
 class Evidence(NamedTuple):

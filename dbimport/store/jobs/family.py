@@ -41,7 +41,7 @@ def member(connection: sqlite3.Connection, run_id: int) -> Member:
 
 def earlier_jobs(connection: sqlite3.Connection, home_id: int) -> list[Member]:
     """Oldest first."""
-    oldest_file = "SELECT min(printf('%020.6f %s', first_wall_time, name)) FROM _files f WHERE f.run_id = d.run_id"
+    oldest_file = f"SELECT min(printf('%020.6f %s', {evidence.BEGAN}, name)) FROM _files f WHERE f.run_id = d.run_id"
     found = connection.execute(f"{_MEMBERS} WHERE home_id = ? ORDER BY ({oldest_file}), run_id", (home_id,))
     return list(map(Member._make, found))
 

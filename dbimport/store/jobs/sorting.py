@@ -21,7 +21,7 @@ _TO_REVIEW = f"""
       OR EXISTS (SELECT 1 FROM _run_dirs job WHERE job.home_id = d.run_id)
       OR EXISTS (SELECT 1 FROM _pieces p WHERE p.run_id = d.run_id)
       OR EXISTS (SELECT 1 FROM Tags t INDEXED BY _tags_by_run CROSS JOIN _series USING (tag_id)
-                 WHERE t.run_id = d.run_id AND kind != 'scalar' AND +tag_name {AMONG} AND points > 1))"""
+                 WHERE t.run_id = d.run_id AND tag_name {AMONG} AND kind != 'scalar' AND points > 1))"""
 
 
 def review(connection: sqlite3.Connection, run_ids: Iterable[int], shares_annotations: bool = False) -> list[int]:

@@ -1,5 +1,6 @@
 """Why some runs are not the pieces of one job: they have other seeds, or each begins at the start."""
 
+import math
 import sqlite3
 from collections import defaultdict
 from typing import NamedTuple
@@ -63,9 +64,10 @@ def _candidate(connection: sqlite3.Connection, run_id: int) -> _Candidate:
     return _Candidate(run_id, str(member.name), evidence.read(connection, [run_id]).files, known)
 
 
-def _start(candidate: _Candidate) -> tuple[bool, float, str]:
+def _start(candidate: _Candidate) -> tuple[float, float, str]:
     """Its oldest file may be a copy from an earlier piece."""
-    return not candidate.files, max((file.began for file in candidate.files), default=0), candidate.name
+    times = [file.began for file in candidate.files if file.series] or [math.inf]
+    return min(times), max(times), candidate.name
 
 
 def _is_a_copy(file: File, job: Sitting) -> bool:

@@ -123,10 +123,12 @@ class RunSeries:
         self.series: dict[tuple[int, int], Series] = {}  # by tag id and file id
 
     def divided(self, group_of_file: Mapping[int, str]) -> dict[str, "RunSeries"]:
-        """The same series, in a part for each group of files."""
+        """The same series, in a part for each group of files. Those of other files are left out."""
         keys = {tag_id: key for key, tag_id in self.tag_ids.items()}
         parts = {group: RunSeries(self.table, self.run_id) for group in set(group_of_file.values())}
         for (tag_id, file_id), series in self.series.items():
+            if file_id not in group_of_file:
+                continue
             part = parts[group_of_file[file_id]]
             part.tag_ids[keys[tag_id]] = tag_id
             part.series[tag_id, file_id] = series

@@ -33,7 +33,7 @@ def random_event(rng, step, now):
         [logs.scalar(step, rng.random(), "loss", now)] * 10
         + [logs.scalar(step, rng.random(), "rare", now), logs.text("words", step, wall_time=now)]
         + [logs.histogram(step, wall_time=now), logs.image(b"%d" % step, step, wall_time=now)]
-        + [logs.start(step, now), logs.hparams({"lr": step}, now), logs.graph(b"%d" % now, now)]
+        + [logs.start(step, now), logs.hparams({"out_dir": step}, now), logs.graph(b"%d" % now, now)]
         + [logs.flip(logs.scalar(step), 20) + logs.scalar(step, wall_time=now)]
     )
 
@@ -67,6 +67,8 @@ class History:
             self.files.append(new)
             self.step = rng.randrange(self.step + 1)
             self.append(new, logs.version(now))
+            if [job for job, *_ in self.files].count(new[0]) == 1:  # so that no later piece begins at the start
+                self.append(new, b"".join(logs.scalar(step, wall_time=now) for step in range(-1000, 0, 50)))
         elif chance < 0.11:  # a copy, after which the original or the copy may go on, but not both
             job, _, name = original = self.files.pop(rng.randrange(len(self.files)))
             copy = (job, new[1], name)
@@ -135,7 +137,7 @@ def test_random_pieces_joined_by_hand_one_at_a_time(ws, tmp_path_factory, seed):
             ws.reload()
             apart = ws.column("SELECT run_name FROM Runs WHERE run_name GLOB '*/version_*'")
             for piece in rng.sample(apart, len(apart)):
-                dbimport.open(ws.db).join(run=piece, name=piece.partition("/")[0])
+                dbimport.open(ws.db).join(run=piece, name=piece.partition("/")[0], force=True)
     together.reload()
     assert contents(ws.db) == contents(together.db)
     dbimport.open(ws.db).join(undo=True)

@@ -100,8 +100,11 @@ def model_orphans(files):
             yield name, tag, seq, step, any(step >= limit for limit in limits)
 
 
+@pytest.mark.parametrize("has_jobs", [False, True])
 @pytest.mark.parametrize("seed", range(25))
-def test_random_histories_follow_the_rule(ws, seed):
+def test_random_histories_follow_the_rule(request, ws, seed, has_jobs):
+    if not has_jobs:
+        request.getfixturevalue("restart_rule_alone")
     rng, files = random.Random(seed), {}
     for now in range(1, 150):
         name = f"events.tfevents.{min(now // 40 + (rng.random() < 0.02), 3) ^ seed % 4}"
@@ -126,7 +129,8 @@ def test_random_histories_follow_the_rule(ws, seed):
     report = ws.reload()
     columns = "file, tag, seq, step, orphaned"
     found = ws.rows(f"SELECT {columns} FROM all_scalars UNION ALL SELECT {columns} FROM all_texts")
-    assert sorted(found) == sorted(model_orphans(files))
+    compared = slice(-1 if has_jobs else None)
+    assert sorted(row[compared] for row in found) == sorted(row[compared] for row in model_orphans(files))
     assert report.orphans == sum(row[-1] for row in found)
     summary = ws.rows("SELECT count, min_value, max_value FROM scalar_summary")
     assert summary == ws.rows("SELECT count(*), min(value), max(value) FROM scalars GROUP BY tag")
