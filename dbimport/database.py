@@ -1,4 +1,7 @@
-"""Every question and every edit. The command line and the Runs tab are subclasses that show results their own way."""
+"""Every question and every edit. The command line and the Runs tab are subclasses that show results their own way.
+
+A method imports what only it needs, since every command pays for what loads at start-up.
+"""
 
 import contextlib
 import datetime
@@ -6,23 +9,17 @@ import io
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from typing_extensions import Unpack
 
-from dbimport.charts import panels
-from dbimport.charts.lines import BandKind, Viewport
-from dbimport.checks import engine
 from dbimport.common import arguments, extras, names
 from dbimport.common.arguments import checked
 from dbimport.common.names import Path, absolute
 from dbimport.common.remarks import Remarks
 from dbimport.errors import NoMatchError, UsageError
-from dbimport.export import exporting, outputs, plots, printing, text_plots
-from dbimport.export.figure_axes import Scales
+from dbimport.export import printing
 from dbimport.export.printing import Format
-from dbimport.manage import annotating, joining, pruning, removing, renaming, status
-from dbimport.manage.retention import Retention
 from dbimport.runs.grouping import Grouping
 from dbimport.runs.selection import Globs, Selection, SelectionArguments, parse_steps
 from dbimport.series import reductions
@@ -30,12 +27,15 @@ from dbimport.series.conditions import Condition
 from dbimport.series.curves import Repeats
 from dbimport.series.groups import Averaging
 from dbimport.series.tracing import Tracing
-from dbimport.store.read import snapshot, user_sql
+from dbimport.store.read import snapshot
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.tags import PointFilter
 from dbimport.tables import differences, frames, listings, points, ranking, results
 from dbimport.tables.frames import Answer, Result, Table
 from dbimport.tables.points import Blob, Shape
+
+if TYPE_CHECKING:
+    from dbimport.manage import pruning, removing
 
 Kind = Literal["scalars", "texts", "histograms", "hparams", "settings", "images", "audio", "graphs"]
 
@@ -55,8 +55,8 @@ class Database:
     answer's warnings are logged, and are in a DataFrame's `attrs["warnings"]`.
     """
 
-    _confirm_removal: removing.Confirm | None = None
-    _confirm_pruning: Callable[[pruning.Report], None] | None = None
+    _confirm_removal: "removing.Confirm | None" = None
+    _confirm_pruning: "Callable[[pruning.Report], None] | None" = None
 
     @checked
     def __init__(self, db: Path) -> None:
@@ -217,6 +217,8 @@ class Database:
         **selection: Unpack[SelectionArguments],
     ) -> Any:
         """A row for each finding: non-finite, diverged, stalled, flat, spike or empty. Healthy runs give none."""
+        from dbimport.checks import engine
+
         chosen = self._select(tag, selection)
         return self._answer(lambda state: engine.findings(state, chosen), arrow, format)
 
@@ -296,6 +298,8 @@ class Database:
     @checked
     def sql(self, query: str, parameters: Any = (), *, format: Format | None = None, arrow: bool = False) -> Any:
         """The result of one read-only statement. `parameters` are a sequence or a mapping."""
+        from dbimport.store.read import user_sql
+
         with user_sql.run(self.path, query, parameters) as found:
             return self._present(Result(frames.of_rows(found.header, found.batches), Remarks()), arrow, format)
 
@@ -323,6 +327,8 @@ class Database:
         The format "tfevents" writes a log directory, and "sqlite" a database of the runs. Without a `kind`, these have
         every kind, and a table has scalars. If it fails, `output` is as it was.
         """
+        from dbimport.export import exporting
+
         grouping = Grouping(names.globs(group_by), group_regex)
         averaging = Averaging(confidence, grid, bins)
         shape = Shape(Tracing(x, smoothing, repeats), grouping if grouping.is_given else None, averaging, wide)
@@ -344,7 +350,7 @@ class Database:
         group_by: Globs = None,
         group_regex: str | None = None,
         panel_by: Globs = None,
-        band: BandKind = "ci",
+        band: Literal["ci", "std", "range"] = "ci",
         confidence: float = 0.95,
         grid: int | None = None,
         bins: int | None = None,
@@ -359,6 +365,11 @@ class Database:
         The figure is pyplot's, so that a notebook shows it, unless `output` names a PNG, SVG or PDF file to save it to.
         With `terminal`, it returns the picture as text.
         """
+        from dbimport.charts import panels
+        from dbimport.charts.lines import Viewport
+        from dbimport.export import outputs, plots, text_plots
+        from dbimport.export.figure_axes import Scales
+
         scales = Scales(log, log_x, ylim, xlim)
         design = panels.Design(
             tracing=Tracing(x, smoothing, repeats),
@@ -386,6 +397,8 @@ class Database:
     @checked
     def status(self, *, scan: bool = True) -> dict[str, Any]:
         """What `dbimport status --json` prints. `scan` lists the log directories, to count the bytes behind."""
+        from dbimport.manage import status
+
         return status.status(self.path, scan)
 
     @checked
@@ -402,6 +415,8 @@ class Database:
         unset: Globs = None,
     ) -> list[tuple[str, str]]:
         """Changes the labels, the note and the user's own settings of runs. Returns the experiment and name of each."""
+        from dbimport.manage import annotating
+
         chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         changes = annotating.Changes.parse(label, unlabel, note, set, unset)
         return [(each.experiment, each.name) for each in annotating.annotate(self.path, chosen, changes)]
@@ -426,6 +441,8 @@ class Database:
         `suggest` only lists the likely resumptions, and `undo` restores the pieces. Returns what `dbimport join --json`
         prints: each joined run with its pieces, and how many points joining hides.
         """
+        from dbimport.manage import joining
+
         chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         request = joining.Request(name, regex, sub_runs, suggest, undo, dry_run, force)
         return [each._asdict() for each in joining.join(self.path, chosen, request)]
@@ -438,15 +455,21 @@ class Database:
 
         Returns what `dbimport split --json` prints.
         """
+        from dbimport.manage import joining
+
         chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         return joining.split(self.path, chosen, dry_run)
 
     @checked
     def rename_run(self, old: str, new: str, *, experiment: str | None = None) -> None:
+        from dbimport.manage import renaming
+
         renaming.rename_run(self.path, old, new, experiment)
 
     @checked
     def rename_experiment(self, old: str, new: str) -> None:
+        from dbimport.manage import renaming
+
         renaming.rename_experiment(self.path, old, new)
 
     @checked
@@ -457,12 +480,16 @@ class Database:
 
         Returns the experiment and name of each.
         """
+        from dbimport.manage import removing
+
         chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         return [each[:2] for each in removing.remove(self.path, chosen, only_missing, self._confirm_removal)]
 
     @checked
     def readmit(self, *, experiment: Globs = None, run: Globs = None) -> list[tuple[str, str]]:
         """Lets the next import take in the files of removed runs again."""
+        from dbimport.manage import removing
+
         return [
             each[:2] for each in removing.readmit(self.path, self._select(None, {"experiment": experiment, "run": run}))
         ]
@@ -487,6 +514,9 @@ class Database:
 
         Later imports do not bring them back. Returns what `dbimport prune --json` prints.
         """
+        from dbimport.manage import pruning
+        from dbimport.manage.retention import Retention
+
         chosen = self._select(tag, {"experiment": experiment, "run": run, "where": where, "missing": missing})
         retention = Retention.parse(keep_last, keep_every, older_than, time.time(), drop_orphans)
         return pruning.prune(self.path, chosen, kind, retention, dry_run, self._confirm_pruning)
@@ -494,6 +524,8 @@ class Database:
     @checked
     def vacuum(self) -> int:
         """Returns the bytes that it freed. It needs room for two copies beside the database meanwhile."""
+        from dbimport.manage import removing
+
         return removing.vacuum(self.path)
 
     def _select(self, tag: Globs, given: SelectionArguments) -> Selection:

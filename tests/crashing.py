@@ -135,6 +135,8 @@ def kill_and_check(ws, rng, kills):
             on_disk = sum(file.stat().st_size for file in ws.logs.rglob("*tfevents*"))
             interrupted += on_disk - ws.column("SELECT total(consumed) FROM _files")[0] > 60_000
             list(writes)
+            if (turn + 1) % 3 == 0:  # what a prune keeps depends on whether the job's resumption is known yet
+                ws.reload()
         ws.reload(link=[])
     assert kills < KILLS_PER_DATABASE // 2 or ws.count("_pruned"), "no killed process got as far as pruning"
 

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,9 +11,11 @@ from dbimport import terminal
 from dbimport.common.remarks import counted, size
 from dbimport.database import Database
 from dbimport.export import grids, printing
-from dbimport.manage.pruning import Report
 from dbimport.store.read.snapshot import RunRow
 from dbimport.tables.frames import Result, Table
+
+if TYPE_CHECKING:
+    from dbimport.manage.pruning import Report
 
 _LISTED_RUNS = 20
 
@@ -35,19 +37,19 @@ class Console(Database):
         print(*grids.text(grids.Grid(header, rows)), sep="\n")
 
     @staticmethod
-    def amount_of(report: Report) -> str:
+    def amount_of(report: "Report") -> str:
         runs = counted(len(report["runs"]), "run")
         orphans = f" (including {counted(report['orphans'], 'hidden orphan')})" if report["orphans"] else ""
         return f"{counted(report['points'], 'point')}{orphans} of {runs}, about {size(report['bytes'])}"
 
     @staticmethod
-    def list_pruned(report: Report) -> None:
+    def list_pruned(report: "Report") -> None:
         runs = report["runs"]
         _list_runs(
             [(f"{run['experiment']}  {run['run']}  {counted(run['points'], 'point')}", run["missing"]) for run in runs]
         )
 
-    def _ask_to_prune(self, report: Report) -> None:
+    def _ask_to_prune(self, report: "Report") -> None:
         self.list_pruned(report)
         if not terminal.agrees(f"Delete {self.amount_of(report)}?"):
             raise click.ClickException("Nothing was pruned. --yes prunes without asking.")

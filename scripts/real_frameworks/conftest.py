@@ -7,6 +7,9 @@ import time
 import pytest
 
 import dbimport
+from dbimport.checks import engine
+from dbimport.database import select
+from dbimport.store.read import snapshot
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
 
@@ -27,11 +30,9 @@ class Project:
 
     def stalled(self):
         """An hour from now."""
-        with pytest.MonkeyPatch.context() as patch:
-            now = time.time
-            patch.setattr(time, "time", lambda: now() + 3600)
-            found = self.imported().check()
-        return found.run[found.finding == "stalled"].tolist()
+        with snapshot.take(self.imported().path) as state:
+            found = engine.findings(state, select(None, {}), now=time.time() + 3600).found
+        return [each.run.name for each in found if each.kind == "stalled"]
 
     def start(self, function, **keywords):
         """Calls function(logs, **keywords) in a process of its own."""

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from dbimport.cli import cli
 from tests import logs
 from tests.logs import FILE, OTHER, scalar, scalars
 
@@ -112,3 +113,7 @@ def test_importing_loads_no_heavy_module(ws):
     code = "import sys, dbimport; dbimport.reload('logs', 'x.db')\n"
     code += "print({'tensorflow', 'numpy', 'pandas'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ws.path, text=True) == "set()\n"
+
+
+def test_each_command_has_its_own_help():
+    assert len({command.help for command in cli.commands.values()}) == len(cli.commands)

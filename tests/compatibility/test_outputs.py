@@ -134,6 +134,8 @@ def test_exit_codes(ws):
 
 def test_json_fields(ws):
     ws.write(logs.scalar(1), run="second")
+    for value, name in enumerate((logs.FILE, logs.OTHER)):
+        ws.write(logs.scalar(1, value, "side"), logs.scalar(2, value, "side"), run="search", name=name)
     printed = {"reload": ws.command("reload", *clashing_arguments(ws), "--json").stdout}
     with watch(ws, "logs") as daemon:
         daemon.says("up to date")
@@ -141,6 +143,7 @@ def test_json_fields(ws):
     printed["runs"] = ws.command("runs", "--min", "loss", "--json").stdout
     printed["tags"] = ws.command("tags", "--json").stdout
     printed["join"] = ws.command("join", "-r", "run", "--as", "job", "--dry-run", "--json").stdout
+    printed["split"] = ws.command("split", "-r", "search", "--dry-run", "--json").stdout
     printed["prune"] = ws.command("prune", "--kind", "text", "--keep-last", 0, "--dry-run", "--json").stdout
     printed["table"] = ws.command("table", "loss", "--rows", "lr", "--json").stdout
     printed["diff"] = ws.command("diff", "run", "second", "--json").stdout

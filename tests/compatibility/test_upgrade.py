@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -182,3 +183,23 @@ def test_a_dry_run_of_a_join_does_not_migrate(old):
     rehearsed = db.join(run=first_run, name="joined", dry_run=True)
     assert [file.read_bytes() for file in files] == before
     assert db.join(run=first_run, name="joined") == rehearsed != []
+
+
+def write_jobs(ws):
+    """v2-jobs.zip has the database that release 995399c made of these logs."""
+    ws.write(logs.TWO_TRIALS, run="one file")
+    for at, name in ((3000, logs.FILE), (4000, logs.OTHER)):
+        ws.write(logs.hparams({"lr": at}, at), logs.scalars(range(1, 9), since=at), run="two files", name=name)
+        ws.write(logs.scalars(range(1, 9), since=at), run="rerun", name=name)
+    ws.append(logs.scalar(8, tag="test", wall_time=3009), run="rerun")
+
+
+def test_an_upgrade_tells_jobs_apart_without_the_logs(ws):
+    with zipfile.ZipFile(logs.ROOT / "tests" / "compatibility" / "v2-jobs.zip") as archive:
+        archive.extractall(ws.path)
+    assert ws.count("Runs") == 3
+    dbimport.open(ws.db).annotate(run="rerun", note="upgrades it")
+    assert ws.count("Runs") == 5 and ws.count("scalars WHERE tag = 'test'") == 0
+    write_jobs(ws)
+    views = (*logs.VIEWS, "settings")
+    assert logs.dump(ws.db, views) == ws.clean_import(views)
