@@ -31,10 +31,13 @@ from dbimport.store.read import snapshot
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.tags import PointFilter
 from dbimport.tables import differences, frames, listings, points, ranking, results
+from dbimport.tables.estimates import Stat
 from dbimport.tables.frames import Answer, Result, Table
+from dbimport.tables.layouts import Layout, Spread
 from dbimport.tables.points import Blob, Shape
 
 if TYPE_CHECKING:
+    from dbimport.charts.figures import Design
     from dbimport.manage import pruning, removing
 
 Kind = Literal["scalars", "texts", "histograms", "hparams", "settings", "images", "audio", "graphs"]
@@ -145,6 +148,7 @@ class Database:
         min: Globs = None,
         max: Globs = None,
         last: Globs = None,
+        show: Globs = None,
         sort: str | None = None,
         descending: bool | None = None,
         limit: int | None = None,
@@ -154,13 +158,20 @@ class Database:
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
-        """A row a run, with the lowest, highest or last values of the tags named, and its settings.
+        """A row a run, with the lowest, highest or last values of some curves, the numbers `show`, and its settings.
 
         The best come first, by the first of those columns or else by the column `sort`. `columns` narrows the settings.
         """
         tags = {"min": names.globs(min), "max": names.globs(max), "last": names.globs(last)}
         how = ranking.Ranking(
-            tags, sort, descending, limit, names.globs(columns), repeats, format in printing.FOR_PEOPLE
+            tags,
+            names.globs(show),
+            sort,
+            descending,
+            limit,
+            names.globs(columns),
+            repeats,
+            format in printing.FOR_PEOPLE,
         )
         chosen = self._select(tag, selection)
         return self._answer(lambda state: ranking.rank(state, chosen, how), arrow, format)
@@ -229,33 +240,44 @@ class Database:
         *,
         rows: Globs = None,
         cols: Globs = None,
-        value: str = "last",
+        value: str | None = None,
         x: str = "step",
         smoothing: float | None = None,
         confidence: float = 0.95,
         best: Literal["min", "max"] | None = None,
         compare: Literal["rows", "cols"] | None = None,
         repeats: Repeats | None = None,
+        spread: Spread = "ci",
+        stat: Stat = "mean",
+        baseline: Globs = None,
+        tune: Globs = None,
+        by: str | None = None,
         group_regex: str | None = None,
         format: Format | None = None,
         arrow: bool = False,
         **selection: Unpack[SelectionArguments],
     ) -> Any:
-        """Reduces each run to one `value`, and gives n, mean, std and an interval for each pair of `rows` and `cols`.
+        """Gives n, mean, std and an interval of each metric, for each pair of `rows` and `cols`.
 
-        It returns a record for each cell, or with `format` the table as text.
+        A metric is a number, or a curve that `value` reduces, by default to its last value. It returns a record for
+        each cell, or with `format` the table as text.
         """
-        layout = results.Layout(
+        layout = Layout(
             rows=names.globs(rows),
             columns=names.globs(cols),
             regex=group_regex,
-            reduction=reductions.parse(value),
+            reduction=None if value is None else reductions.parse(value),
             x=x,
             smoothing=smoothing,
             confidence=confidence,
             best=best,
             compare=compare,
             repeats=repeats,
+            spread=spread,
+            stat=stat,
+            baseline=names.globs(baseline),
+            tune=names.globs(tune),
+            by=by,
         )
         chosen = self._select(tag, selection)
         return self._answer(lambda state: results.table(state, chosen, layout), arrow, format)
@@ -363,36 +385,20 @@ class Database:
         """Draws a panel for each tag and each value of `panel_by`. Returns its matplotlib Axes, or a list for several.
 
         The figure is pyplot's, so that a notebook shows it, unless `output` names a PNG, SVG or PDF file to save it to.
-        With `terminal`, it returns the picture as text.
+        With `terminal`, it returns the picture as text. A number is drawn against the setting `x`.
         """
-        from dbimport.charts import panels
-        from dbimport.charts.lines import Viewport
-        from dbimport.export import outputs, plots, text_plots
-        from dbimport.export.figure_axes import Scales
+        from dbimport.charts.figures import Design
+        from dbimport.charts.scales import Scales
 
-        scales = Scales(log, log_x, ylim, xlim)
-        design = panels.Design(
+        design = Design(
             tracing=Tracing(x, smoothing, repeats),
             grouping=Grouping(names.globs(group_by), group_regex),
             averaging=Averaging(confidence, grid, bins=bins),
             band=band,
             panel_by=names.globs(panel_by),
-            viewport=Viewport(log_x=log_x, zoom=scales.x_span),
+            scales=Scales(log, log_x, ylim, xlim),
         )
-        if terminal and (output is not None or ax is not None):
-            raise UsageError("A plot goes to the terminal or to a figure, not to both.")
-        if not terminal:
-            extras.check("matplotlib", "plot")
-        if output is not None:
-            outputs.format_of(output, plots.FORMATS)  # a wrong name should fail before the work
-        with self._reading() as state:
-            chart = panels.chart(state, self._select(tag, selection), design)
-        with contextlib.ExitStack() as drawing:
-            drawing.callback(chart.remarks.log)
-            if terminal:
-                return text_plots.draw(chart, scales)
-            axes = plots.show(chart, scales, ax) if output is None else plots.save(chart, scales, ax, output)
-        return axes[0] if len(axes) == 1 else axes
+        return self._draw(self._select(tag, selection), design, ax, output, terminal)
 
     @checked
     def status(self, *, scan: bool = True) -> dict[str, Any]:
@@ -419,7 +425,14 @@ class Database:
 
         chosen = self._select(None, {"experiment": experiment, "run": run, "where": where})
         changes = annotating.Changes.parse(label, unlabel, note, set, unset)
-        return [(each.experiment, each.name) for each in annotating.annotate(self.path, chosen, changes)]
+        return [(each.experiment, each.name) for each in annotating.annotate(self._editing(), chosen, changes)]
+
+    @checked
+    def define(self, name: str | None = None, expression: str | None = None, *, remove: bool = False) -> dict[str, str]:
+        """Stores a name for a curve or a number, or forgets one. Returns all definitions, by their names."""
+        from dbimport.manage import defining
+
+        return defining.define(self.path, name, expression, remove)
 
     @checked
     def join(
@@ -534,6 +547,9 @@ class Database:
     def _reading(self) -> contextlib.AbstractContextManager[Snapshot]:
         return snapshot.take(self.path)
 
+    def _editing(self) -> contextlib.AbstractContextManager[Snapshot]:
+        return snapshot.editing(self.path)
+
     def _answer(self, question: Callable[[Snapshot], Table], arrow: bool, format: str | None = None) -> Any:
         with self._reading() as state:
             return self._present(Result(question(state), state.remarks), arrow, format)
@@ -549,6 +565,29 @@ class Database:
         if not arrow:
             table.attrs["warnings"] = result.remarks.warnings
         return table
+
+    def _draw(self, chosen: Selection, design: "Design", ax: Any, output: Path | None, terminal: bool) -> Any:
+        from dbimport.charts import panels
+        from dbimport.export import outputs, plots, text_plots
+
+        if terminal and (output is not None or ax is not None):
+            raise UsageError("A plot goes to the terminal or to a figure, not to both.")
+        if not terminal:
+            extras.check("matplotlib", "plot")
+        if output is not None:
+            outputs.format_of(output, plots.FORMATS)  # a wrong name should fail before the work
+        with self._reading() as state:
+            chart = panels.chart(state, chosen, design)
+        for panel in (panel for panel in chart.panels if panel.remark):
+            chart.remarks.warn(f"{panel.tag} {panel.facet}".rstrip() + f": {panel.remark}")
+        if chart.notes:
+            chart.remarks.note(" ".join(chart.notes))
+        with contextlib.ExitStack() as drawing:
+            drawing.callback(chart.remarks.log)
+            if terminal:
+                return text_plots.draw(chart)
+            axes = plots.show(chart, ax) if output is None else plots.save(chart, ax, output)
+        return axes[0] if len(axes) == 1 else axes
 
     def _points(
         self, what: str, question: Callable[[Snapshot], Answer], arrow: bool, chunk_rows: int | None = None

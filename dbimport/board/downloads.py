@@ -30,7 +30,5 @@ class MarkDownloads:
 
 
 def _is_download(request: Request) -> bool:
-    if request.path.endswith(SCALARS_ROUTE):
-        # The Scalars dashboard's JSON link names no format. Charts use other routes, so only links lead here.
-        return "format" in request.args or bool(request.referrer)
-    return request.path.endswith(_CUSTOM_SCALARS_ROUTE)
+    """Charts use other routes, so only links lead to these."""
+    return request.path.endswith((SCALARS_ROUTE, _CUSTOM_SCALARS_ROUTE))

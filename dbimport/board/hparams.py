@@ -5,7 +5,7 @@ from. The rest, such as its status and group, is as the plugin logged it.
 """
 
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -42,14 +42,17 @@ def listing(state: Snapshot, naming: Naming, query: Query) -> ByRunAndTag[Any]:
     sessions = _sessions(state, runs, starts)
     logged_names = hparams_columns.names_in([*summaries.values(), *starts.values()])
     columns = hparams_columns.columns(sessions, logged_names)
+    all_columns = columns | hparams_columns.former_columns(sessions, columns)
     for name in sessions:
-        start = _session_start(starts.get(name), runs[name], {key: column[name] for key, column in columns.items()})
-        contents.setdefault(name, {})[SESSION_START_INFO_TAG] = start
+        cells = {key: column[name] for key, column in all_columns.items() if name in column}
+        contents.setdefault(name, {})[SESSION_START_INFO_TAG] = _session_start(starts.get(name), runs[name], cells)
 
-    declaring = {runs[name].place for name in summaries}
-    undeclared = {runs[name].place for name in sessions if declaring.isdisjoint(_place_and_above(runs[name]))}
-    metrics = _logged_metrics(state, naming, query.experiment_id, undeclared) if undeclared else set()
-    merged = hparams_columns.merged_experiment(summaries.values(), columns, metrics)
+    declaring = {runs[name].place for name, summary in summaries.items() if hparams_columns.declares_metrics(summary)}
+    metrics = _logged_metrics(state, naming, query.experiment_id, {runs[name].place for name in sessions})
+    undeclared = [runs[name].place for name in sessions if declaring.isdisjoint(_place_and_above(runs[name]))]
+    added = {metric for place in undeclared for metric in metrics[place]}
+    trials = Counter(metric for its_metrics in metrics.values() for metric in its_metrics)
+    merged = hparams_columns.merged_experiment(summaries.values(), columns, added, trials)
     for name in summaries or list(sessions)[:1]:
         contents[name][EXPERIMENT_TAG] = merged
     return _described(contents, found)
@@ -101,16 +104,18 @@ def _place_and_above(run: RunRow) -> list[Place]:
     return [Place(run.experiment, directory) for directory in (*directories, ROOT)]
 
 
-def _logged_metrics(state: Snapshot, naming: Naming, experiment_id: str, sessions: set[Place]) -> set[Metric]:
+def _logged_metrics(
+    state: Snapshot, naming: Naming, experiment_id: str, sessions: set[Place]
+) -> dict[Place, set[Metric]]:
     """Each scalar at or under a session's directory, as TensorBoard finds them if none is declared."""
     runs = naming.runs(experiment_id)
     found = lookup.find(state, naming, Query(experiment_id, "scalars", DATA_CLASS_SCALAR), described=True)
-    metrics: set[Metric] = set()
+    metrics: dict[Place, set[Metric]] = defaultdict(set)
     for name, tags in lookup.by_run_and_tag(found, lambda each: each).items():
         run = runs[name]
         if session := next((place for place in _place_and_above(run) if place in sessions), None):
             group = "" if run.place == session else run.directory.removeprefix(f"{session.directory}/")
-            metrics.update(Metric(group, tag) for tag in tags)
+            metrics[session].update(Metric(group, tag) for tag in tags)
     return metrics
 
 

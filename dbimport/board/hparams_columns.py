@@ -2,17 +2,21 @@
 
 Its plots leave out a trial that lacks a value or has NaN, and it cannot sort a column of several types. So every trial
 has a value in every column, and a column that is not all finite numbers or all booleans is text.
+
+A column of numbers can become text while a page is open. So the text has a name of its own, with a space after it, and
+the trials keep their numbers under the old name.
 """
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tensorboard.plugins.hparams import api_pb2
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
+from dbimport import vocabulary
 from dbimport.settings import layers
 from dbimport.settings.model import RunSettings
 from dbimport.settings.spellings import dotted
@@ -21,6 +25,7 @@ Cell = bool | float | str
 Column = dict[str, Cell]
 """One setting's values by session, all of one type."""
 
+PLACEHOLDER = "hp_metric"
 _NOT_SET = "(not set)"
 _LARGEST_EXACT_INTEGER = 2**53
 _MOST_SHARED_COLUMNS = 100  # the page builds a filter for each column, and 1,000 of them block it for ten seconds
@@ -39,7 +44,20 @@ def columns(sessions: Mapping[str, RunSettings], logged: Set[str]) -> dict[str, 
     shared = [key for key in keys if key not in logged and (key in surely_equal or len(set(made[key].values())) == 1)]
     shared.sort(key=lambda key: key.count("."))
     excess = set(shared[_MOST_SHARED_COLUMNS:])
-    return {key: made.get(key) or column(key) for key in keys if key not in excess}
+    found = {key: made.get(key) or column(key) for key in keys if key not in excess}
+    return {f"{key} " if _numbers_in(sessions, key, cells) else key: cells for key, cells in found.items()}
+
+
+def former_columns(sessions: Mapping[str, RunSettings], columns: Mapping[str, Column]) -> dict[str, Column]:
+    """The numbers of the columns that are now text."""
+    return {key[:-1]: _numbers_in(sessions, key[:-1], cells) for key, cells in columns.items() if key.endswith(" ")}
+
+
+def _numbers_in(sessions: Mapping[str, RunSettings], key: str, cells: Column) -> Column:
+    """Nothing, unless the column is text."""
+    if not isinstance(next(iter(cells.values())), str):
+        return {}
+    return {name: value for name, values in sessions.items() if _is_number(value := values.get(key))}  # type: ignore[misc]
 
 
 def _of_one_type(values: dict[str, Any]) -> Column:
@@ -61,17 +79,19 @@ def _text(value: Any) -> str:
 
 
 def _sortable_texts(numbers: set[float]) -> dict[float, str]:
-    """Texts that sort as the numbers do, by spaces in front, which a browser does not show.
+    """Texts that sort as the numbers do, by as few spaces in front as it takes, which a browser does not show.
 
-    The decimal points are aligned. That would order negative numbers wrongly, so the lower of those get more spaces.
+    If any needs one, all have one, so that other text comes before all of them or after.
     """
-    texts = {number: format(Decimal(repr(number)), "f") for number in numbers}
-    digits = {number: len(text.partition(".")[0]) for number, text in texts.items()}
-    width = max((digits[number] for number in numbers if number >= 0), default=0)
-    indents = {number: width - digits[number] for number in numbers}
-    for rank, number in enumerate(sorted((number for number in numbers if number < 0), reverse=True)):
-        indents[number] = width + rank
-    return {number: " " * indents[number] + text for number, text in texts.items()}
+    texts = {}
+    indent = 0
+    above = None
+    for number in sorted(numbers, reverse=True):
+        text = repr(number).removesuffix(".0")
+        indent += above is not None and text >= above
+        texts[number] = " " * indent + text
+        above = text
+    return {number: f" {text}" for number, text in texts.items()} if indent else texts
 
 
 class Metric(NamedTuple):
@@ -79,20 +99,37 @@ class Metric(NamedTuple):
     tag: str
 
 
-def merged_experiment(summaries: Iterable[bytes], columns: Mapping[str, Column], metrics: set[Metric]) -> bytes:
-    """One experiment summary that has all that the logged `summaries` declare, and these columns and metrics too."""
+def merged_experiment(
+    summaries: Iterable[bytes], columns: Mapping[str, Column], added: set[Metric], trials: Counter[Metric]
+) -> bytes:
+    """One experiment summary with these columns, the metrics that the logged `summaries` declare, and those `added`.
+
+    The page shows the first five of each, so those come first that most trials have. `trials` counts them for metrics.
+    """
     declared = [HParamsPluginData.FromString(content) for content in dict.fromkeys(summaries)]
     merged, *others = declared or [HParamsPluginData(experiment={})]
     experiment = merged.experiment
     _add_declared_columns(experiment, [other.experiment for other in others])
-    for info in experiment.hparam_infos:
-        info.name = info.name if info.name in columns else dotted(info.name)
-    infos = {info.name: info for info in experiment.hparam_infos}
-    for name, column in columns.items():
-        info = infos[name] if name in infos else experiment.hparam_infos.add(name=name)
-        _fit(info, sorted(set(column.values())))
-    for metric in sorted(metrics - _declared_metrics(experiment)):
+    by_name = {dotted(info.name): info for info in experiment.hparam_infos}
+    infos = []
+    for name in sorted(
+        columns, key=lambda name: (list(columns[name].values()).count(_NOT_SET), dotted(name.rstrip()) not in by_name)
+    ):
+        info = api_pb2.HParamInfo()
+        info.MergeFrom(by_name.get(dotted(name.rstrip()), api_pb2.HParamInfo()))
+        info.name = name
+        _fit(info, sorted(set(columns[name].values())))
+        infos.append(info)
+    experiment.ClearField("hparam_infos")
+    experiment.hparam_infos.extend(infos)
+
+    for metric in sorted(
+        added - _declared_metrics(experiment), key=lambda each: vocabulary.as_a_result("/".join(each))
+    ):
         experiment.metric_infos.add(name={"group": metric.group, "tag": metric.tag})
+    experiment.metric_infos.sort(
+        key=lambda info: (info.name.tag == PLACEHOLDER, -trials[Metric(info.name.group, info.name.tag)])
+    )
     return bytes(merged.SerializeToString())
 
 
@@ -103,6 +140,13 @@ def names_in(contents: Iterable[bytes]) -> set[str]:
         names.update(info.name for info in content.experiment.hparam_infos)
         names.update(content.session_start_info.hparams)
     return names | set(map(dotted, names))
+
+
+def declares_metrics(summary: bytes) -> bool:
+    """Other than Lightning's placeholder."""
+    return any(
+        metric.tag != PLACEHOLDER for metric in _declared_metrics(HParamsPluginData.FromString(summary).experiment)
+    )
 
 
 def _declared_metrics(experiment: Any) -> set[Metric]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Set
 
 from tensorboard import errors
 
+from dbimport.board import downloads
 from dbimport.common import names
 from dbimport.common.names import claim_name
 from dbimport.errors import UsageError
@@ -56,8 +57,18 @@ class Naming:
         That is how the HParams dashboard asks for a trial's metrics, and either run may have been renamed.
         """
         runs = self.runs(experiment_id)
-        found = {name: runs.get(name) or self._sub_run(runs, name) for name in names}
+        found = {
+            name: runs.get(name) or self._sub_run(runs, name) or self._only_one_called(experiment_id, name)
+            for name in names
+        }
         return {name: run for name, run in found.items() if run}
+
+    def _only_one_called(self, experiment_id: str, name: str) -> RunRow | None:
+        """A download link that is fetched apart from its page has lost its experiment."""
+        if not (downloads.in_progress.get() and _means_all_runs(experiment_id)):
+            return None
+        found = [runs[name] for runs in self._by_experiment.values() if name in runs]
+        return found[0] if len(found) == 1 else None
 
     def _sub_run(self, runs: dict[str, RunRow], name: str) -> RunRow | None:
         above = name

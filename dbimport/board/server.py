@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dbimport.common.names import absolute
+from dbimport.common.remarks import counted
 from dbimport.errors import DbImportError, UsageError
 
 logger = logging.getLogger(__name__)
@@ -70,9 +71,9 @@ class Server:
 
 def _application(board: Any, db: str, shown: Shown, logdir: str | None, allow_edits: bool) -> Any:
     """TensorBoard's WSGI application, within our middleware."""
-    from tensorboard.backend import application
+    from tensorboard.backend import application, experiment_id
 
-    from dbimport.board import downloads, lanes, margins, pages, plugins
+    from dbimport.board import downloads, lanes, margins, mending, pages, plugins
     from dbimport.board.naming import Scope
     from dbimport.board.provider import SqliteDataProvider
     from dbimport.board.runs_tab import plugin
@@ -83,5 +84,10 @@ def _application(board: Any, db: str, shown: Shown, logdir: str | None, allow_ed
     host = None if board.flags.bind_all else "localhost" if board.flags.host is None else board.flags.host
     loaders.append(plugin.Loader(absolute(db), Scope(*shown), Permissions(db, host, allow_edits)))
     app = application.TensorBoardWSGIApp(board.flags, loaders, provider, board.assets_zip_provider)
-    app = lanes.Lanes(downloads.MarkDownloads(margins.MarkCharts(app)))
+
+    def count_runs(environ: dict[str, Any]) -> int:
+        return len(provider.list_runs(experiment_id=environ.get(experiment_id.WSGI_ENVIRON_KEY, "")))
+
+    logger.info("Serving %s of %s.", counted(count_runs({}), "run"), db)
+    app = lanes.Lanes(mending.Mending(downloads.MarkDownloads(margins.MarkCharts(app)), count_runs))
     return pages.ExperimentPages(app, db, board.flags.path_prefix)

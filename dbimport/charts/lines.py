@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dbimport.common.arrays import POINT, Array
-from dbimport.series import arrays, curves, groups, statistics
+from dbimport.series import arrays, groups, statistics
 from dbimport.series.curves import EVERYWHERE, Curve, Span
 from dbimport.series.groups import Averaged, Averaging, Bins
 from dbimport.series.tracing import Chunk, Tracer
@@ -18,7 +18,7 @@ BandKind = Literal["ci", "std", "range"]
 
 _MAX_GRID = 5000  # more x than a picture has pixels
 _RAGGED_SHARE = 0.05  # of a line's length: the most that is cut from an end because runs log at different steps
-_QUANTILE_PAIRS = ((0.0, 1.0), (0.05, 0.95), (0.25, 0.75))
+QUANTILE_PAIRS = ((0.0, 1.0), (0.05, 0.95), (0.25, 0.75))
 _THINNED_TOGETHER = 1 << 19  # points
 _KEPT_PER_COLUMN = 4
 
@@ -50,23 +50,24 @@ class Spread(NamedTuple):
         return widened
 
 
-class Envelope(NamedTuple):
-    """The lowest and highest values that a group's runs logged around each x, before smoothing or bins."""
+class Dots(NamedTuple):
+    """A number of each run, against another."""
 
     x: Array
-    low: Array
-    high: Array
+    y: Array
+    runs: list[RunRow]
 
 
 class Line(NamedTuple):
     name: str  # of its run or group, and the same in every panel
     x: Array
     y: Array
-    raw: Curve | None = None  # a run's values before smoothing
+    raw: Array | None = None  # a run's values before smoothing
+    steps: Array | None = None  # of a run's points
     spread: Spread | None = None
     quantiles: tuple[Band, ...] = ()  # around a histogram's median, the widest first
     run: RunRow | None = None  # unless it is a group's
-    envelope: Envelope | None = None
+    dots: Dots | None = None  # of which it is the mean
     averages_over: str = ""  # the settings that a group's runs differ in, besides seeds
 
     @property
@@ -94,52 +95,46 @@ class Viewport(NamedTuple):
     zoom: Span = EVERYWHERE
 
 
-class _Thinner:
-    """Takes a curve in parts, and never holds much more of it than a picture shows."""
-
-    def __init__(self, viewport: Viewport) -> None:
-        self._viewport = viewport
-        self._thinned: list[Curve] = []
-        self._waiting: list[Curve] = []
-        self._waiting_points = 0
-
-    def add(self, part: Curve) -> None:
-        self._waiting.append(part)
-        self._waiting_points += len(part.x)
-        if self._waiting_points >= _THINNED_TOGETHER:
-            self._thinned.append(self._thin(self._waiting))
-            self._waiting = []
-            self._waiting_points = 0
-
-    def result(self) -> Curve:
-        return self._thin(self._thinned + self._waiting)
-
-    def _thin(self, parts: list[Curve]) -> Curve:
-        return thinned(curves.joined(parts), self._viewport.columns, self._viewport.log_x)
-
-
 def of_run(name: str, tag: TagRow, tracer: Tracer, viewport: Viewport) -> Line | None:
-    smoothed = _Thinner(viewport)
-    raw = _Thinner(viewport)
+    """It never holds much more of the curve than a picture shows."""
+    thinned: list[Chunk] = []
+    waiting: list[Chunk] = []
+    waiting_points = 0
     for chunk in tracer.chunks(tag):
-        seen = _in_view(chunk.placed(), viewport.zoom)
-        smoothed.add(Curve(seen.x, seen.y))
-        if tracer.smoothing:
-            raw.add(Curve(seen.x, seen.points["value"]))
-    x, y = smoothed.result()
-    return Line(name, x, y, raw.result() if tracer.smoothing else None, run=tag.run) if len(x) else None
+        waiting.append(chunk.placed())
+        waiting_points += len(chunk.x)
+        if waiting_points >= _THINNED_TOGETHER:
+            thinned.append(_thin(waiting, viewport, bool(tracer.smoothing)))
+            waiting = []
+            waiting_points = 0
+    if not (thinned or waiting):
+        return None
+    points, x, y, _ = _thin(thinned + waiting, viewport, bool(tracer.smoothing))
+    if not len(x):
+        return None
+    return Line(name, x, y, points["value"] if tracer.smoothing else None, points["step"], run=tag.run)
 
 
-def _in_view(chunk: Chunk, zoom: Span) -> Chunk:
+def _thin(chunks: list[Chunk], viewport: Viewport, is_smoothed: bool) -> Chunk:
+    """It keeps what the smoothed line needs, and what the values as logged do."""
+    points, x, y = (np.concatenate(parts) for parts in list(zip(*chunks, strict=True))[:3])
+    seen = Chunk(points, x, y, orphaned=False).only(_in_view(x, viewport.zoom))
+    kept = np.zeros(len(seen.x), bool)
+    for values in [seen.y, seen.points["value"]] if is_smoothed else [seen.y]:
+        kept[needed(Curve(seen.x, values), viewport.columns, viewport.log_x)] = True
+    return seen.only(kept)
+
+
+def _in_view(x: Array, zoom: Span) -> Array:
     """With the ends of each piece of the line that enters, leaves or crosses the view."""
     if zoom == EVERYWHERE:
-        return chunk
-    side = (chunk.x > zoom.high).astype(np.int8) - (chunk.x < zoom.low)
-    kept = side == 0
+        return np.ones(len(x), bool)
+    side = (x > zoom.high).astype(np.int8) - (x < zoom.low)
+    kept: Array = side == 0
     crosses = side[1:] != side[:-1]
     kept[1:] |= crosses
     kept[:-1] |= crosses
-    return chunk.only(kept)
+    return kept
 
 
 def of_binned_run(name: str, tag: TagRow, tracer: Tracer, bins: Bins) -> Line | None:
@@ -161,19 +156,19 @@ def of_histograms(name: str, tag: TagRow, tracer: Tracer) -> Line | None:
 
 
 def _quantiles_of(stored: str) -> Array:
-    return statistics.quantiles(arrays.buckets(stored), [0.5, *(share for pair in _QUANTILE_PAIRS for share in pair)])
+    return statistics.quantiles(arrays.buckets(stored), [0.5, *(share for pair in QUANTILE_PAIRS for share in pair)])
 
 
 def interpolated(tags: list[TagRow], tracer: Tracer, averaging: Averaging, zoom: Span) -> Averaged | None:
     read = groups.functions(tags, tracer)
     if not read.curves:
         return None
-    read = read._replace(chosen=read.chosen.within(zoom).within(_without_ragged_ends(read.curves)))
-    grid = read.grid(averaging.grid)
-    if len(grid) > _MAX_GRID:
-        grid = read.grid(_MAX_GRID)
-    elif len(grid) < 2:  # the view lies between two points
-        grid = read.grid(2)
+    if zoom == EVERYWHERE:
+        read = read._replace(chosen=read.chosen.within(_without_ragged_ends(read.curves)))
+    grid = read.grid(None)
+    grid = grid[_in_view(grid, zoom)]
+    if averaging.grid or len(grid) > _MAX_GRID:
+        grid = read._replace(chosen=read.chosen.within(zoom)).grid(min(averaging.grid or _MAX_GRID, _MAX_GRID))
     return read.averaged(grid, averaging.confidence)
 
 
@@ -185,22 +180,6 @@ def of_group(name: str, averaged: Averaged, band: BandKind) -> Line:
         "range": Band(found.min, found.max),
     }
     return Line(name, averaged.x, found.mean, spread=Spread(found.n, bands[band], bands["range"]))
-
-
-def envelope(tags: list[TagRow], tracer: Tracer, bins: Bins) -> Envelope:
-    low = np.full(len(bins.centres), np.nan)
-    high = low.copy()
-    for tag in tags if len(low) else ():
-        for chunk in tracer.chunks(tag):
-            values = chunk.points["value"]
-            is_wanted = np.isfinite(values) & Span(bins.edges[0], bins.edges[-1]).holds(chunk.x)
-            numbers = np.searchsorted(bins.edges[1:-1], chunk.x[is_wanted], side="right")
-            starts = np.flatnonzero(np.diff(numbers, prepend=-1))  # of the stretches that lie in one bin
-            if len(starts):
-                np.fmin.at(low, numbers[starts], np.minimum.reduceat(values[is_wanted], starts))
-                np.fmax.at(high, numbers[starts], np.maximum.reduceat(values[is_wanted], starts))
-    is_used = ~np.isnan(low)
-    return Envelope(bins.centres[is_used], low[is_used], high[is_used])
 
 
 def _without_ragged_ends(members: list[Curve]) -> Span:
@@ -221,14 +200,15 @@ def _without_ragged_ends(members: list[Curve]) -> Span:
     return Span(low, high)
 
 
-def thinned(curve: Curve, columns: int, log_x: bool = False) -> Curve:
-    """Of the points in each column of pixels: the first, last, lowest, highest, and first that is not finite.
+def needed(curve: Curve, columns: int, log_x: bool = False) -> Array:
+    """The indices of these points in each column of pixels: the first, last, lowest, highest, and first that is not
+    finite.
 
     The line through those covers the same pixels, so no spike is lost. A curve can be thinned in parts.
     """
     size = len(curve.x)
     if size <= _KEPT_PER_COLUMN * columns:
-        return curve
+        return np.arange(size)
     starts = _column_starts(curve.x, columns, log_x)
     y = np.ascontiguousarray(curve.y)
     is_finite = np.isfinite(y)
@@ -239,7 +219,7 @@ def thinned(curve: Curve, columns: int, log_x: bool = False) -> Curve:
     sizes = np.diff(starts, append=size)
     for extreme in (np.fmin, np.fmax):
         kept.append(_first_in_each(y == extreme.reduceat(y, starts).repeat(sizes), starts))
-    return curve.only(np.unique(np.concatenate(kept)))
+    return np.unique(np.concatenate(kept))
 
 
 def _column_starts(x: Array, columns: int, log_x: bool) -> Array:

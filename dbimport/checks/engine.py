@@ -13,9 +13,10 @@ from dbimport.checks.non_finite import NonFinite, in_histograms
 from dbimport.checks.spikes import Spikes
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, hidden_runs, warn_of_missing, warn_of_pruned
+from dbimport.series import choosing
 from dbimport.store.read import outlines, status
 from dbimport.store.read.outlines import Outline
-from dbimport.store.read.snapshot import Snapshot
+from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import PointFilter
 from dbimport.store.scalars import bulk
 from dbimport.tables import frames
@@ -55,7 +56,8 @@ def findings(
     scalars = [each for each in visible if each.kind == "scalar"]
     histograms = [each for each in visible if each.kind == "histogram" and each.run in chosen]
     known = {each.tag for each in scalars + histograms if each.run in chosen}
-    tags = matching(state.remarks, "scalar tag", known, selection.tags)
+    patterns = [pattern for each in selection.tags for pattern in _as_tags(state, runs, each, known)]
+    tags = matching(state.remarks, "scalar tag", known, tuple(patterns))
     series = [each for each in scalars if each.tag in tags and each.run in chosen]
     others = [each for each in scalars if each.tag in tags and each.run not in chosen]
     warn_of_pruned(state, runs, tags if selection.tags else None)
@@ -69,6 +71,12 @@ def findings(
     found += empty.findings(runs, of_neighbours)
     status.mention_if_stale(state)
     return Findings(sorted(found, key=lambda each: (each.run, each.tag or "", each.step or 0, each.kind)))
+
+
+def _as_tags(state: Snapshot, runs: list[RunRow], pattern: str, known: set[str]) -> list[str]:
+    """An expression stands for the tags that it reads."""
+    read = [name for term in choosing.formulas_among(state, runs, (pattern,)) for name in term.tag_names]
+    return [name for name in read if name in known] or [pattern]
 
 
 def _in_values(

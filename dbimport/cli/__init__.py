@@ -28,7 +28,7 @@ _BY_TASK = {
     "Import": [importing.reload, watching.watch, watching.serve, inspecting.status],
     "Ask": [reading.tags, reading.runs, reading.table, reading.diff, reading.check, reading.sql],
     "Draw and export": [reading.plot, reading.export],
-    "Change runs": [editing.annotate, editing.join, editing.split, editing.rename],
+    "Change runs": [editing.annotate, editing.define, editing.join, editing.split, editing.rename],
     "Delete and merge": [editing.remove, editing.prune, editing.merge],
 }
 

@@ -46,6 +46,26 @@ def annotate(db: str, as_json: bool, **given: Any) -> None:
 
 
 @options.command
+@click.argument("name", required=False)
+@click.argument("expression", metavar="[EXPR]", required=False)
+@click.option("--remove", is_flag=True, help="Forget the name.")
+@options.db
+@options.as_json
+def define(db: str, as_json: bool, **given: Any) -> None:
+    """Give an expression a name, or list the names."""
+    database = options.database(db)
+    definitions = database.define(**given)
+    if as_json:
+        terminal.print_json(definitions)
+    elif given["name"]:
+        terminal.say(f"{'Forgot' if given['remove'] else 'Defined'} {given['name']!r}.")
+    elif definitions:
+        database.print_table(["name", "expression"], definitions.items())
+    else:
+        terminal.say("No name is defined.")
+
+
+@options.command
 @options.naming_runs
 @click.option("--as", "name", metavar="NAME", help="Join the selected runs under this name.")
 @click.option(

@@ -29,7 +29,8 @@ _asking = options.together(options.selecting, options.printing)
 @click.option("--min", multiple=True, metavar="TAG,...", help="Show this tag's lowest value, and sort by it.")
 @click.option("--max", multiple=True, metavar="TAG,...", help="Show its highest value, and sort by it.")
 @click.option("--last", multiple=True, metavar="TAG,...", help="Show its last value, and sort by it.")
-@click.option("--sort", metavar="COLUMN", help="Sort by this column, tag or setting instead.")
+@click.option("--show", multiple=True, metavar="EXPR,...", help="Show this number, as in 'at(acc, argmin(loss))'.")
+@click.option("--sort", metavar="COLUMN", help="Sort by this column, tag, setting or number instead.")
 @click.option("--descending/--ascending", default=None, help="[default: the best first]")
 @click.option("--limit", "-n", type=click.IntRange(min=0), metavar="N", help="Only the first N runs.")
 @click.option("--columns", multiple=True, metavar="GLOB,...", help="Show these settings. [default: those that vary]")
@@ -59,9 +60,8 @@ def tags(db: str, **given: Any) -> None:
 @click.option("--cols", multiple=True, metavar="SETTING,...", help="A column for each value of these.")
 @click.option(
     "--value",
-    default="last",
     metavar="V",
-    help="What each run counts as: last, min, max, mean, tail:10%, at:X or reach:LEVEL. [default: last]",
+    help="What a curve counts as: last, min, max, mean, count, tail:10%, at:X or reach:LEVEL. [default: last]",
 )
 @options.x
 @click.option("--smoothing", type=float, metavar="WEIGHT", help="[default: 0.6 for reach, and otherwise 0]")
@@ -72,12 +72,21 @@ def tags(db: str, **given: Any) -> None:
 @click.option(
     "--compare", type=click.Choice(["rows", "cols"]), help="Where the rivals for bold are. [default: not across tasks]"
 )
+@click.option(
+    "--spread", type=click.Choice(["ci", "std", "sem", "none"]), default="ci", help="What follows the ±. [default: ci]"
+)
+@click.option("--stat", type=click.Choice(["mean", "median", "iqm"]), default="mean", help="Over runs. [default: mean]")
+@click.option(
+    "--baseline", multiple=True, metavar="NAME=VALUE,...", help="Give each cell's gap from this one, and a p."
+)
+@click.option("--tune", multiple=True, metavar="SETTING,...", help="In each cell, keep the best values of these.")
+@click.option("--by", metavar="EXPR", help="The number that --tune goes by, as in 'min(val/loss)'.")
 @_repeats
 @click.option("--group-regex", metavar="REGEX", help="Its named groups serve as settings, as in '(?P<algo>[^_]+)_'.")
 @_asking
 @options.tags_as_arguments
 def table(db: str, **given: Any) -> None:
-    """Tabulate a tag's mean and interval over seeds."""
+    """Tabulate tags or expressions, with their means and intervals over seeds."""
     if not given["tag"]:
         raise click.UsageError("Name a tag. `dbimport tags` lists them.")
     options.database(db).table(**given)

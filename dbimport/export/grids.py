@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
     """A cell of a table of results."""
 
     numbers: str  # such as "0.42 ± 0.07", or "-"
-    runs: str  # how many count
+    runs: str  # how many count, or another remark
     is_best: bool
 
     def marked(self, bold: str) -> str:
@@ -56,7 +56,7 @@ def _plain(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, Estimate):
-        return value.marked("*{}")
+        return printable(value.marked("*{}"))
     if isinstance(value, bytes):
         return f"<{counted(len(value), 'byte')}>"
     if isinstance(value, float):
@@ -67,7 +67,9 @@ def _plain(value: Any) -> str:
 
 
 def _in_markdown(value: Any) -> str:
-    return value.marked("**{}**") if isinstance(value, Estimate) else _MARKDOWN_MARKS.sub(r"\\\g<0>", _plain(value))
+    if isinstance(value, Estimate):
+        return value._replace(runs=_in_markdown(value.runs)).marked("**{}**")
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", _plain(value))
 
 
 def _in_latex(value: Any) -> str:
@@ -75,7 +77,7 @@ def _in_latex(value: Any) -> str:
         numbers = "--" if value.numbers == "-" else re.sub(r"(?<!e)-", "$-$", value.numbers).replace("±", r"$\pm$")
         if value.is_best:
             numbers = rf"\textbf{{{numbers}}}"
-        return rf"{numbers} {{\scriptsize ({value.runs})}}"
+        return rf"{numbers} {{\scriptsize ({_in_latex(value.runs)})}}"
     return re.sub("(?<=[-',])(?=[-',])", "{}", _plain(value).translate(_LATEX_MARKS))  # no ligatures
 
 

@@ -5,19 +5,20 @@ import math
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dbimport.charts import panels
+from dbimport.charts import looks
+from dbimport.charts.figures import Chart, Content, Panel
 from dbimport.charts.lines import Line, Spread, label_of
-from dbimport.charts.panels import Chart, Panel
+from dbimport.charts.looks import Look
+from dbimport.charts.scales import NO_LIMITS, Scales
 from dbimport.common import extras, names
 from dbimport.common.arrays import Array
 from dbimport.common.names import Path
 from dbimport.common.remarks import Remarks
 from dbimport.export import figure_axes, outputs
-from dbimport.export.figure_axes import NO_LIMITS, Scales
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -25,7 +26,6 @@ _MAX_LEGEND_ENTRIES = 20
 _LEGEND_CHARACTERS_PER_INCH = 12
 _PANEL_INCHES = (6.4, 4.6)
 _FACET_INCHES = (3.6, 3.0)  # three fill the width of a page when printed at two thirds
-_COLOURS = 10  # in matplotlib's cycle
 _DASHES = ("-", "--", "-.")
 _SAVING = {
     "agg.path.chunksize": 10_000,  # for noisy lines
@@ -36,18 +36,13 @@ MISSING_GLYPH_WARNING = "Glyph .* missing from"
 _MAX_CHARACTERS = 60
 
 
-class _Look(NamedTuple):
-    colour: str
-    dashes: str
-
-
-def show(chart: Chart, scales: Scales, ax: Any) -> list[Any]:
+def show(chart: Chart, ax: Any) -> list[Any]:
     """Draws on a figure of pyplot's, which a notebook shows. Returns the axes."""
-    return _draw(chart, scales, extras.require("matplotlib.pyplot", "plot").figure, ax)
+    return _draw(chart, extras.require("matplotlib.pyplot", "plot").figure, ax)
 
 
-def save(chart: Chart, scales: Scales, ax: Any, output: Path) -> list[Any]:
-    axes = _draw(chart, scales, extras.require("matplotlib.figure", "plot").Figure, ax)
+def save(chart: Chart, ax: Any, output: Path) -> list[Any]:
+    axes = _draw(chart, extras.require("matplotlib.figure", "plot").Figure, ax)
     settings = extras.require("matplotlib", "plot").rc_context(_SAVING)
     with outputs.new_file(output) as file, settings, warnings.catch_warnings():
         warnings.filterwarnings("ignore", MISSING_GLYPH_WARNING)  # which has been said once
@@ -55,30 +50,19 @@ def save(chart: Chart, scales: Scales, ax: Any, output: Path) -> list[Any]:
     return axes
 
 
-def _draw(chart: Chart, scales: Scales, new_figure: Callable[..., Any], ax: Any) -> list[Any]:
+def _draw(chart: Chart, new_figure: Callable[..., Any], ax: Any) -> list[Any]:
     """Given `ax`, it draws all the panels there."""
     if ax is not None and len(chart.panels) > 1:
         chart = _in_one_panel(chart)
     axes = _new_axes(chart.panels, new_figure) if ax is None else [ax]
-    looks = _looks(chart)
-    text = properties_for(chart.remarks, [chart.x, *looks, *(panel.tag + " " + panel.facet for panel in chart.panels)])
+    texts = [text for panel in chart.panels for text in (panel.tag, panel.facet, panel.unit.title, *panel.categories)]
+    text = properties_for(chart.remarks, [*chart.looks, *texts])
     legends = []
     for its_axes, panel in zip(axes, chart.panels, strict=True):
-        unit = figure_axes.x_unit(chart.x, panel)
-        handles = [_draw_line(its_axes, line, unit.size, looks[line.name]) for line in panel.lines]
-        legends.append(dict(zip((line.name for line in panel.lines), handles, strict=True)))
-        figure_axes.set_scales(its_axes, scales)
-        its_axes.set_title(_label(panel.facet or panel.tag), **text)
-        its_axes.set_xlabel(_label(unit.title), **text)
-        if panel.facet and its_axes.get_subplotspec().is_first_col():
-            its_axes.set_ylabel(_label(panel.tag), **text)
-        if ax is None and (limits := panels.y_limits(panel.lines, scales.log)):
-            its_axes.set_ylim(limits)
-        if scales.xlim != NO_LIMITS:
-            its_axes.set_xlim(figure_axes.limited(its_axes.get_xlim(), unit.of_limits(scales.xlim)))
-        if scales.ylim != NO_LIMITS:
-            its_axes.set_ylim(figure_axes.limited(its_axes.get_ylim(), scales.ylim))
-        figure_axes.warn_of_points_off_the_scale(chart.remarks, panel, scales)
+        legends.append(
+            {line.name: _draw_line(its_axes, line, panel.unit.size, chart.looks[line.name]) for line in panel.lines}
+        )
+        _set_axes(its_axes, panel, chart.design.scales, text, is_ours=ax is None)
 
     if ax is None and chart.panels[0].facet:
         figure = axes[0].figure
@@ -94,10 +78,27 @@ def _draw(chart: Chart, scales: Scales, new_figure: Callable[..., Any], ax: Any)
     return axes
 
 
+def _set_axes(ax: Any, panel: Panel, scales: Scales, text: dict[str, Any], is_ours: bool) -> None:
+    """Axes of the caller's may have other lines too, so they get only the limits that were asked for."""
+    figure_axes.set_scales(ax, scales)
+    ax.set_title(_label(panel.facet or panel.tag), **text)
+    ax.set_xlabel(_label(panel.unit.title), **text)
+    if panel.facet and ax.get_subplotspec().is_first_col():
+        ax.set_ylabel(_label(panel.tag), **text)
+    if panel.categories:
+        ax.set_xticks(range(len(panel.categories)), list(map(_label, panel.categories)), **text)
+    if is_ours or scales.xlim != NO_LIMITS:
+        ax.set_xlim([limit / panel.unit.size for limit in panel.x_limits])
+    if is_ours or scales.ylim != NO_LIMITS:
+        ax.set_ylim(panel.y_limits)
+    if panel.remark:
+        ax.text(0.5, 0.98, panel.remark, transform=ax.transAxes, ha="center", va="top", size="x-small", wrap=True)
+
+
 def _shared_legend(handles: Mapping[str, Any], chart: Chart) -> dict[str, Any]:
     """By label. It explains dotted lines, since the figure should need no caption."""
     lines = [line for panel in chart.panels for line in panel.lines]
-    names = [name for name in chart.line_names if name in handles]
+    names = [name for name in chart.looks if name in handles]
     legend = {label_of([line for line in lines if line.name == name]): handles[name] for name in names}
     if any(line.spread and not line.spread.is_complete.all() for line in lines):
         legend["fewer runs"] = extras.require("matplotlib.lines", "plot").Line2D([], [], color="grey", linestyle=":")
@@ -110,7 +111,9 @@ def _in_one_panel(chart: Chart) -> Chart:
         for panel in chart.panels
         for line in panel.lines
     ]
-    return Chart([Panel("", "", lines, None)], chart.x, [line.name for line in lines], chart.remarks)
+    names = [line.name for line in lines]
+    panel = Panel.of("", "", Content(lines, categories=chart.panels[0].categories), chart.design)
+    return chart._replace(panels=[panel], looks=looks.assign(names, names))
 
 
 def _new_axes(panels: list[Panel], new_figure: Callable[..., Any]) -> list[Any]:
@@ -126,31 +129,21 @@ def _new_axes(panels: list[Panel], new_figure: Callable[..., Any]) -> list[Any]:
     return [figure.add_subplot(down, across, number + 1) for number in range(len(panels))]
 
 
-def _looks(chart: Chart) -> dict[str, _Look]:
-    """A line keeps its colour when others are left out, as long as there are colours enough for all."""
-    drawn = {line.name for panel in chart.panels for line in panel.lines}
-    names = chart.line_names
-    if len(names) > _COLOURS:
-        names = [name for name in names if name in drawn]
-    return {
-        name: _Look(f"C{number}", _DASHES[number // _COLOURS % len(_DASHES)])
-        for number, name in enumerate(names)
-        if name in drawn
-    }
-
-
-def _draw_line(ax: Any, line: Line, unit: float, look: _Look) -> Any:
+def _draw_line(ax: Any, line: Line, unit: float, look: Look) -> Any:
     """Returns its handle, for the legend."""
+    colour = f"C{look.colour}"
     x = line.x / unit if unit != 1 else line.x
     y = line.y if line.spread is None else np.where(line.spread.is_complete, line.y, np.nan)
     marker = "o" if np.count_nonzero(~np.isnan(y)) == 1 else None
     if line.raw is not None:
-        ax.plot(line.raw.x / unit, line.raw.y, color=look.colour, alpha=0.15, linewidth=0.8, zorder=1)
-    (handle,) = ax.plot(x, y, linewidth=1.5, marker=marker, color=look.colour, linestyle=look.dashes)
+        ax.plot(x, line.raw, color=colour, alpha=0.15, linewidth=0.8, zorder=1)
+    (handle,) = ax.plot(x, y, linewidth=1.5, marker=marker, color=colour, linestyle=_DASHES[look.dashes])
     if line.spread is not None:
-        _draw_spread(ax, x, line.y, line.spread, look.colour)
+        _draw_spread(ax, x, line.y, line.spread, colour)
     for band in line.quantiles:
-        ax.fill_between(x, band.low, band.high, color=look.colour, alpha=0.15, linewidth=0)
+        ax.fill_between(x, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
+    if line.dots:
+        ax.scatter(line.dots.x, line.dots.y, s=14, color=colour, alpha=0.6, linewidths=0, zorder=3)
     return handle
 
 
@@ -168,6 +161,8 @@ def _add_legend(
     remarks: Remarks, owner: Any, handles: dict[str, Any], inches: float, text: dict[str, Any], **placement: Any
 ) -> None:
     """`owner` is a figure or its axes. The legend goes below, where it covers no data."""
+    if not handles:
+        return
     if len(handles) > _MAX_LEGEND_ENTRIES:
         remarks.warn(f"{len(handles)} lines are too many for a legend. Group the runs, or choose fewer.")
         return

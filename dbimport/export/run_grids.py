@@ -70,7 +70,8 @@ def _run_columns(table: RunTable) -> list[_Column]:
         columns.append(_Column("logs", lambda entry: "missing" if entry.run.missing else None, _Need.ALWAYS))
     for metric in table.metrics:
         columns.append(_Column(metric.column, cells[metric.column], _Need.ALWAYS))
-        columns.append(_Column(metric.step_column, cells[metric.step_column], _Need.USUAL))
+        if metric.step_column:
+            columns.append(_Column(metric.step_column, cells[metric.step_column], _Need.USUAL))
     if any(map(_warning, table.shown)):
         columns.append(_Column("warning", _warning, _Need.ALWAYS))
     columns.append(_Column("labels", lambda entry: ",".join(entry.labels) or None, _Need.HIGH))
@@ -122,4 +123,7 @@ def _shortened(cell: Cell, characters: int) -> Cell:
 
 
 def _warning(entry: Entry) -> str | None:
-    return next((f"{metric.tag} {each.caveat}" for metric, each in entry.readings.items() if each.caveat), None)
+    return next(
+        (f"{metric.curve or metric.column} {each.caveat}" for metric, each in entry.readings.items() if each.caveat),
+        None,
+    )

@@ -4,17 +4,19 @@ import math
 import os
 import shutil
 import sys
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from dbimport.charts.lines import Line
-from dbimport.charts.panels import Chart, Panel
+from dbimport.charts.figures import Chart, Panel
+from dbimport.charts.lines import QUANTILE_PAIRS, Line
+from dbimport.charts.scales import Limits, Scales, limited
 from dbimport.common.arrays import Array
 from dbimport.common.names import printable
 from dbimport.errors import UsageError
 from dbimport.export import figure_axes
-from dbimport.export.figure_axes import Limits, Scales
+from dbimport.series import curves
 from dbimport.series.curves import Curve
 
 _ROUND_DIGITS = (1, 2, 5)
@@ -22,6 +24,7 @@ _MARGIN = 1e-3  # of the range, so that a point at its very end is drawn
 _NARROWEST = 1e-8  # a range, as a share of its values, whose ticks still have different labels
 _FURTHEST = 1e3  # ranges beyond the frame. A line to a point further out looks the same.
 _MARKS = "+xo*#@%="  # one for each line, where there are no colours
+_FAINT_MARKS = ".:"
 _COLOURS = ["blue", "red", "green", "yellow", "magenta", "cyan"]
 _ROWS = 16
 _MOST_Y_TICKS = 7
@@ -42,7 +45,7 @@ class TextAxis(NamedTuple):
         if high - low <= _NARROWEST * abs(high):
             room = abs(high) / 2 or 1
             low, high = low - room, high + room
-        return cls(*figure_axes.limited((low, high), limits), is_log)
+        return cls(*limited((low, high), limits), is_log)
 
     def shares(self, values: Array) -> Array:
         """How far along the axis they lie, from 0 to 1."""
@@ -78,38 +81,43 @@ class TextAxis(NamedTuple):
         return ticks[:: math.ceil(len(ticks) / most) or 1]
 
 
-def draw(chart: Chart, scales: Scales) -> str:
+def draw(chart: Chart) -> str:
     """To fit stdout: in colour if that is a terminal, and the lines are few enough."""
     count = max(len(panel.lines) for panel in chart.panels)
     if count > len(_MARKS):
         raise UsageError(f"Text can tell {len(_MARKS)} lines apart, not {count}. Group the runs, or choose fewer.")
     in_colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ and count <= len(_COLOURS)
     width = shutil.get_terminal_size((_WIDTH_WITHOUT_A_TERMINAL, 0)).columns
-    return "\n\n".join(_panel(panel, chart, scales, width, in_colour) for panel in chart.panels)
+    return "\n\n".join(_panel(panel, chart.design.scales, width, in_colour) for panel in chart.panels)
 
 
-def _panel(panel: Panel, chart: Chart, scales: Scales, width: int, in_colour: bool) -> str:
+def _panel(panel: Panel, scales: Scales, width: int, in_colour: bool) -> str:
     import uniplot
 
-    figure_axes.warn_of_points_off_the_scale(chart.remarks, panel, scales)
-    unit = figure_axes.x_unit(chart.x, panel)
+    unit = panel.unit
     title = printable(f"{panel.tag} {panel.facet}".rstrip() + f" by {unit.title}")
-    shown = {_label(line): _visible(line, unit.size, scales) for line in panel.lines}
+    shown = {_label(line): _visible(Curve(line.x / unit.size, line.y), scales) for line in panel.lines}
     drawn = {label: curve for label, curve in shown.items() if len(curve.x)}
     notes = [f"{label}: nothing to draw" for label in shown if label not in drawn]
     if not drawn:
         return "\n".join([title, *notes])
-    x_axis = TextAxis.fitting([curve.x for curve in drawn.values()], unit.of_limits(scales.xlim), scales.log_x)
-    y_axis = TextAxis.fitting([curve.y for curve in drawn.values()], scales.ylim, scales.log)
     columns = max(20, width - _TICK_CHARACTERS)
+    behind = {
+        label: curve for label, each in _behind(panel, columns).items() if len((curve := _visible(each, scales)).x)
+    }
+    everything = [*behind.values(), *drawn.values()]
+    xlim = [None if limit is None else limit / unit.size for limit in scales.xlim]
+    x_axis = TextAxis.fitting([curve.x for curve in everything], xlim, scales.log_x)
+    y_axis = TextAxis.fitting([curve.y for curve in everything], scales.ylim, scales.log)
+    notes += [printable(f"{number}: {text}") for number, text in enumerate(panel.categories)]
     picture = uniplot.plot_to_string(
-        xs=[x_axis.shares(curve.x) for curve in drawn.values()],
-        ys=[y_axis.shares(curve.y) for curve in drawn.values()],
-        legend_labels=list(drawn),
-        lines=[len(curve.x) > 1 for curve in drawn.values()],
-        color=_COLOURS[: len(drawn)] if in_colour else False,
+        xs=[x_axis.shares(curve.x) for curve in everything],
+        ys=[y_axis.shares(curve.y) for curve in everything],
+        legend_labels=[*behind, *drawn],
+        lines=[False] * len(behind) + [len(curve.x) > 1 for curve in drawn.values()],
+        color=["white"] * len(behind) + _COLOURS[: len(drawn)] if in_colour else False,
         character_set="braille" if in_colour else "ascii",
-        force_ascii_characters=list(_MARKS),
+        force_ascii_characters=list(_FAINT_MARKS[: len(behind)] + _MARKS),
         width=columns,
         height=_ROWS,
         x_min=0,
@@ -148,10 +156,24 @@ def _label(line: Line) -> str:
     return printable(line.label) + remark
 
 
-def _visible(line: Line, unit: float, scales: Scales) -> Curve:
-    is_visible = np.isfinite(line.y)
+def _behind(panel: Panel, columns: int) -> dict[str, Curve]:
+    """By label, what is drawn in dots behind the lines: single runs, or the edges of histograms' bands."""
+    parts = defaultdict(list)
+    for line in panel.lines:
+        if line.dots:
+            parts["a run"].append(Curve(line.dots.x, line.dots.y))
+        for (low, high), band in list(zip(QUANTILE_PAIRS, line.quantiles, strict=False))[1:]:
+            x = np.linspace(line.x.min(), line.x.max(), columns)
+            for edge in band:
+                y = np.interp(x, *curves.one_per_x(Curve(line.x, edge), "last"))
+                parts[f"{low:.0%} and {high:.0%}"].append(Curve(x / panel.unit.size, y))
+    return {label: curves.joined(its_parts) for label, its_parts in parts.items()}
+
+
+def _visible(curve: Curve, scales: Scales) -> Curve:
+    is_visible = np.isfinite(curve.y)
     if scales.log:
-        is_visible &= line.y > 0
+        is_visible &= curve.y > 0
     if scales.log_x:
-        is_visible &= line.x > 0
-    return Curve(line.x / unit, line.y).only(is_visible)
+        is_visible &= curve.x > 0
+    return curve.only(is_visible)

@@ -2,18 +2,17 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from dbimport.common import names
-from dbimport.common.names import Path
 from dbimport.errors import UsageError
 from dbimport.runs.matching import listed
 from dbimport.runs.selection import Globs, Selection, chosen_runs
 from dbimport.settings import secrets, spellings, trees
 from dbimport.settings.model import Settings, SettingsError
 from dbimport.store.edit import annotating
-from dbimport.store.read import snapshot
-from dbimport.store.read.snapshot import RunRow
+from dbimport.store.read.snapshot import RunRow, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -56,11 +55,11 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def annotate(db: Path, selection: Selection, changes: Changes) -> list[RunRow]:
+def annotate(editing: AbstractContextManager[Snapshot], selection: Selection, changes: Changes) -> list[RunRow]:
     """Returns the runs that it changed."""
     if not selection.names_runs:
         raise UsageError("Say which runs to annotate. -r '*' chooses all.")
-    with snapshot.editing(db) as state:
+    with editing as state:
         runs = chosen_runs(state, selection._replace(hidden=True))
         were_set: set[str] = set()
         for connection, runs_by_id in state.by_shard(runs):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from dbimport.common.names import natural_order
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.runs import relations, settings
-from dbimport.runs.matching import listed, matching, with_full_names
+from dbimport.runs.matching import listed, matching, names_matching, with_full_names
+from dbimport.runs.selection import some_of
 from dbimport.settings import literals
 from dbimport.settings.model import JsonText, Settings, Value
 from dbimport.store.read.snapshot import RunRow, Snapshot
@@ -104,11 +105,6 @@ class Members(NamedTuple):
     tags: list[TagRow]
 
 
-class Group(NamedTuple):
-    experiment: str
-    name: str
-
-
 class Classifier:
     """Gives any run its values of some settings. Which those are is decided once, from the chosen runs.
 
@@ -132,13 +128,21 @@ class Classifier:
         self.of_runs = [pattern for pattern in no_settings if pattern in _NAMES_OF_RUNS]
         self.captures = [pattern for pattern in no_settings if pattern in self._regex.groupindex]
         globs = with_full_names(names, (pattern for pattern in patterns if pattern not in self.of_runs + self.captures))
+        if globs and not names_matching(names, globs):
+            self._refuse_if_others_have(globs, runs)
         self.settings = sorted(matching(state.remarks, "setting", names, globs)) if globs else []
         unset = [run for run in runs if self.settings and self._known.by_run[run].keys().isdisjoint(self.settings)]
         if unset and warns:
             state.remarks.warn(
                 f"{len(unset)} run(s) have no {' or '.join(self.settings)}, such as {min(unset).name!r}, and are "
-                "grouped under None. A regular expression groups by name."
+                "grouped under None."
             )
+            state.remarks.note("--group-regex groups runs by their names.")
+
+    def _refuse_if_others_have(self, globs: tuple[str, ...], runs: Set[RunRow]) -> None:
+        everywhere = self._known.names_in(self._known.by_run)
+        if found := names_matching(everywhere, with_full_names(everywhere, globs)):
+            raise NoMatchError(f"No run that has this tag has the setting {min(found)!r}: {some_of(sorted(runs))}.")
 
     def traits(self, run: RunRow) -> tuple[Trait, ...]:
         traits = [Trait(which, run.name if which == "run" else run.experiment, False) for which in self.of_runs]
@@ -197,12 +201,9 @@ class Groups:
         relations.warn_of_pooled_sub_runs(self._state, ([tag.run for tag in group.tags] for group in groups.values()))
         return list(groups.values())
 
-    def of_all_runs(self) -> list[Group]:
-        """The groups that there would be if every run had been chosen, in order."""
-        runs = [run for run in self._state.runs() if re.search(self._grouping.regex or "", run.name)]
-        traits = {run: self._traits(run) for run in runs}
-        runs.sort(key=lambda run: (run.experiment, traits[run].order))
-        return list(dict.fromkeys(Group(run.experiment, traits[run].name) for run in runs))
+    def names_of(self, runs: list[RunRow]) -> dict[RunRow, str]:
+        """The group that each would be in, had it been chosen."""
+        return {run: self._traits(run).name for run in runs if re.search(self._grouping.regex or "", run.name)}
 
     def _traits(self, run: RunRow) -> Traits:
         asked = self._asked_traits(run)

@@ -111,12 +111,6 @@ def chosen_runs(state: Snapshot, selection: Selection) -> list[RunRow]:
     return runs if selection.hidden else _without_hidden(state, runs)
 
 
-def runs_with_tags(state: Snapshot, selection: Selection) -> list[RunRow]:
-    """The chosen runs. With a tag in the selection, only those that have such a scalar."""
-    runs = chosen_runs(state, selection)
-    return sorted({tag.run for tag in _find_tags(state, runs, selection.tags, "scalar")}) if selection.tags else runs
-
-
 def hidden_runs(state: Snapshot, runs: list[RunRow]) -> set[RunRow]:
     return {run for run, labels in annotations.labels(state, runs).items() if HIDDEN in labels}
 

@@ -4,19 +4,20 @@ import datetime
 import fnmatch
 import json
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from dbimport.errors import NoMatchError, UsageError
+from dbimport.errors import NoMatchError
 from dbimport.runs import settings
-from dbimport.runs.matching import full_name, names_matching, no_match
-from dbimport.runs.selection import warn_of_pruned
+from dbimport.runs.matching import names_matching, no_match
 from dbimport.series import expressions, reductions
-from dbimport.series.expressions import AllOf, Call, Comparison, Constant, Name, Not, Operand, Test
+from dbimport.series.expressions import AllOf, Call, Comparison, Constant, ExpressionError, Name, Not, Operand, Test
+from dbimport.series.functions import Type
+from dbimport.series.numbers import Numbers
 from dbimport.series.sources import Sources
-from dbimport.series.tracing import AS_LOGGED, Tracer
+from dbimport.series.terms import Binder, Term
 from dbimport.settings.model import JsonText
-from dbimport.store.read import annotations, tags
+from dbimport.store.read import annotations
 from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import PointFilter
 
@@ -30,37 +31,43 @@ PROPERTIES: dict[str, _Reader] = {
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class UnknownNameError(NoMatchError):
-    """An expression has a name that no run has."""
-
-    def __init__(self, cause: str, position: int = 0) -> None:
-        super().__init__(cause)
-        self.position = position
-
-
 class Condition(NamedTuple):
     text: str
     test: Test
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
-        return cls(text, expressions.parse(text))
+        return cls(text, expressions.parse_condition(text))
+
+    @property
+    def names(self) -> list[str]:
+        """Those that it compares directly."""
+        return list(_names_in(self.test))
 
     def filtered(self, state: Snapshot, runs: list[RunRow], orphans: bool) -> list[RunRow]:
-        kept = list(filter(_Binder(state, runs, orphans).test(self.test), runs))
+        kept = list(filter(_Tester(state, runs, orphans).test(self.test), runs))
         if not kept:
             raise NoMatchError(f"None of the {len(runs):,} run(s) meets the condition: {self.text}")
         return kept
 
 
-class _Binder:
+def _names_in(test: Test) -> Iterator[str]:
+    if isinstance(test, Comparison):
+        yield from (each.name for each in (test.left, test.right) if isinstance(each, Name))
+    else:
+        for part in [test.test] if isinstance(test, Not) else test.tests:
+            yield from _names_in(part)
+
+
+class _Tester:
     """Turns the parts of an expression into functions of a run. Every name is checked before any run is tested."""
 
     def __init__(self, state: Snapshot, runs: list[RunRow], orphans: bool) -> None:
         self._state = state
         self._runs = runs
         self._orphans = orphans
-        self._setting_names: set[str] | None = None
+        self._binder = Binder(state, runs)
+        self._sources = Sources(state)
 
     def test(self, test: Test) -> Callable[[RunRow], bool]:
         if isinstance(test, Comparison):
@@ -85,9 +92,11 @@ class _Binder:
         """After `!=`, or in a list, a misspelt word would choose other runs than were meant, and raise no error."""
         listed = constant if operator in ("in", "not in") and isinstance(constant, list) else [constant]
         texts = [each for each in listed if isinstance(each, str)]
-        if not texts or operator in ("<", "<=", ">", ">="):
+        if not texts:
             return
         known = {value for run in self._state.runs() if isinstance(value := read(run), str)}
+        if known and operator in _ORDERINGS:
+            return
         is_glob = operator in ("like", "not like")
         for text in texts:
             if not (names_matching(known, [text]) if is_glob else text in known):
@@ -97,53 +106,36 @@ class _Binder:
     def _operand(self, operand: Operand) -> _Reader:
         if isinstance(operand, Constant):
             return lambda run: operand.value
-        if isinstance(operand, Name):
-            return self._name(operand)
-        return self._label(operand.argument) if operand.function == "label" else self._metric(operand)
+        if isinstance(operand, Call) and operand.function == "label":
+            return self._label(operand)
+        if isinstance(operand, Name) and (reader := self._setting_or_property(operand)):
+            return reader
+        return self._number(self._binder.bind(operand, Type.NUMBER))
 
-    def _name(self, operand: Name) -> _Reader:
+    def _setting_or_property(self, operand: Name) -> _Reader | None:
         """In backticks, `run` is a setting of that name if there is one."""
         if operand.name in PROPERTIES and not operand.is_quoted:
             return PROPERTIES[operand.name]
-        known = settings.of_all_runs(self._state)
-        if self._setting_names is None:
-            self._setting_names = known.names_in(self._runs)
-        name = full_name(self._setting_names, operand.name) or full_name(known.names_in(known.by_run), operand.name)
-        if name is not None:
-            return lambda run: known.by_run[run].get(name)
-        if operand.name in PROPERTIES:
-            return PROPERTIES[operand.name]
-        if operand.name in tags.scalar_names(self._state, self._state.runs()):
-            hint = f"It is a tag: compare min({operand.name}), max(...) or last(...)."
-        else:
-            hint = "Text goes in quotes."
-        cause = no_match("setting", operand.name, self._setting_names | PROPERTIES.keys())
-        raise UnknownNameError(f"{cause} {hint}", operand.position)
+        if name := self._binder.setting_called(operand.name):
+            by_run = settings.of_all_runs(self._state).by_run
+            return lambda run: by_run[run].get(name)
+        return PROPERTIES.get(operand.name)
 
-    def _label(self, label: str) -> _Reader:
+    def _label(self, call: Call) -> _Reader:
+        argument, *others = call.arguments
+        if others or isinstance(argument, Call):
+            raise ExpressionError("label() takes one label.", call.position)
+        label = argument.name if isinstance(argument, Name) else argument.value
+        label = label if isinstance(label, str) else argument.text
         by_run = annotations.labels(self._state, self._state.runs())
         known = {each for labels in by_run.values() for each in labels}
         if label not in known:
             self._state.remarks.warn(no_match("label", label, known))
         return lambda run: label in by_run.get(run, ())
 
-    def _metric(self, call: Call) -> _Reader:
-        by_run = {tag.run: tag for tag in tags.scalar_tags_named(self._state, self._runs, call.argument)}
-        if not by_run and call.argument not in (known := tags.scalar_names(self._state, self._state.runs())):
-            raise UnknownNameError(no_match("scalar tag", call.argument, known), call.position)
-        warn_of_pruned(self._state, by_run, {call.argument})
-        tracer = Tracer(Sources(self._state), list(by_run.values()), PointFilter(orphans=self._orphans), AS_LOGGED)
-        if call.function == "count":
-            return lambda run: tracer.count(by_run[run]) if run in by_run else 0
-        how = reductions.Reduction(call.function.removesuffix("_step"))
-
-        def measure(run: RunRow) -> Measured | float | None:
-            outcome = reductions.reduce(tracer, by_run.get(run), how)
-            if call.function == "last_step":
-                return outcome.x
-            return None if outcome.value is None else Measured(outcome.value)
-
-        return measure
+    def _number(self, term: Term) -> _Reader:
+        outcomes = Numbers(self._sources, term, self._runs, PointFilter(orphans=self._orphans)).of(self._runs)
+        return lambda run: None if (value := outcomes[run].value) is None else Measured(value)
 
 
 def _about_unknown_text(name: str, text: str, known: set[str], is_glob: bool) -> str:
@@ -161,7 +153,8 @@ def _with_dates_as_times(operand: Operand, other: Operand) -> Operand:
     try:
         return Constant(datetime.datetime.fromisoformat(operand.value.replace("Z", "+00:00")).timestamp())
     except (ValueError, OverflowError, OSError):
-        raise UsageError(f'{operand.value!r} is not a date. Write one as "2026-03-01" or "2026-03-01 14:30".') from None
+        cause = f'{operand.value!r} is not a date. Write one as "2026-03-01" or "2026-03-01 14:30".'
+        raise ExpressionError(cause, operand.position) from None
 
 
 class Measured(NamedTuple):

@@ -1,4 +1,4 @@
-"""The language of --where, parsed into a tree of plain records. It is never run as code, or pasted into SQL."""
+"""The language of conditions, curves and numbers, parsed into plain records. It is never run as code, or put in SQL."""
 
 import functools
 import re
@@ -7,33 +7,46 @@ from typing import Any, NamedTuple
 from dbimport.errors import UsageError
 from dbimport.settings import literals
 
-FUNCTIONS = ("min", "max", "last", "last_step", "count")
-"""Of a tag."""
-
 _MAX_CHARACTERS = 100_000
 _MAX_LEVELS = 64
-_EXAMPLE = 'lr > 1e-4 and lr < 1e-2 or opt in ["adam", "sgd"]'
 _SHOWN_CHARACTERS = 30  # before the place of an error
+_LOOKS_LIKE_A_FORMULA = re.compile(r"[(`]|\s[-+*/^]\s|^\s*-")
+_EXAMPLES = {
+    "condition": 'lr > 1e-4 and lr < 1e-2 or opt in ["adam", "sgd"]',
+    "expression": "last(val/loss - train/loss)",
+}
 
 _GRAMMAR = r"""
+    ?condition: any_of
+    expression: sum ("," sum)*
     ?any_of: all_of (_OR all_of)*
     ?all_of: test (_AND test)*
-    ?test: _NOT test                        -> negation
-         | "(" any_of ")"
-         | operand SIGN operand             -> comparison
-         | operand [NOT] IN operand         -> word_comparison
-         | operand [NOT] LIKE operand       -> word_comparison
-         | operand _IS [NOT] NULL           -> null_test
-         | operand                          -> flag
-    ?operand: NAME                          -> name
-         | QUOTED_NAME                      -> quoted_name
-         | NAME "(" (NAME | QUOTED_NAME | STRING | NUMBER) ")" -> call
+    ?test: _NOT test                -> negation
+         | sum SIGN sum             -> comparison
+         | sum [NOT] IN sum         -> word_comparison
+         | sum [NOT] LIKE sum       -> word_comparison
+         | sum _IS [NOT] NULL       -> null_test
+         | sum
+    ?sum: product | sum PLUS product            -> operation
+    ?product: signed | product TIMES signed     -> operation
+    ?signed: power | MINUS signed               -> negative
+    ?power: atom | atom POWER signed            -> operation
+    ?atom: NAME                     -> name
+         | QUOTED_NAME              -> quoted_name
+         | NAME "(" sum ("," sum)* ")" -> call
+         | "(" any_of ")"           -> group
+         | NUMBER "%"               -> percentage
          | literal
-    ?literal: NUMBER                        -> number
-         | STRING                           -> string
-         | (BOOL | NULL)                    -> word
+    ?literal: NUMBER                -> number
+         | STRING                   -> string
+         | (BOOL | NULL)            -> word
          | "[" (literal ("," literal)* ","?)? "]" -> sequence
 
+    // Tags have slashes and dashes in them, so an operator has spaces around it.
+    PLUS: /(?<=\s)[-+](?=\s)/
+    TIMES: /(?<=\s)[*\/](?=\s)/
+    POWER: /(?<=\s)\^(?=\s)/
+    MINUS: /-(?=[\w(`])/
     SIGN: "==" | "=" | "!=" | "<>" | "<=" | "<" | ">=" | ">"
     // Without the flag a, a Turkish dotless i would pass for an i.
     _OR.2: /(?ai:or){end}/
@@ -54,24 +67,30 @@ _GRAMMAR = r"""
 
 
 class Name(NamedTuple):
-    """A setting, or a property of a run."""
+    """A tag, a setting, a definition, or a property of a run."""
 
     name: str
     is_quoted: bool
-    position: int  # in the text, from 0
+    text: str  # as it was typed
+    position: int  # in the whole text, from 0
 
 
 class Call(NamedTuple):
-    function: str  # one of FUNCTIONS, or "label"
-    argument: str
+    function: str  # or an operator
+    arguments: "tuple[Operand, ...]"
+    text: str
     position: int
 
 
 class Constant(NamedTuple):
     value: Any
+    text: str = ""
+    position: int = 0
 
 
 Operand = Name | Call | Constant
+NEGATIVE = "-x"
+"""The operator of one operand."""
 
 
 class Comparison(NamedTuple):
@@ -103,75 +122,124 @@ class ExpressionError(UsageError):
         self.position = position
 
 
-def parse(text: str) -> Test:
-    import lark  # which takes longer to load than a small import takes
-
+def parse_condition(text: str) -> Test:
     if not isinstance(text, str) or not text.strip():
         raise ExpressionError("`where` needs a condition, such as: lr < 1e-3")
+    return _Builder(text).test(_parse(text, "condition"), 0)
+
+
+def parse_list(text: str) -> list[Operand]:
+    """Of curves and numbers, with commas between them."""
+    return [_Builder(text).operand(tree, 0) for tree in _parse(text, "expression").children]
+
+
+def looks_like_a_formula(text: str) -> bool:
+    """Other text can only be a name or a glob."""
+    return bool(_LOOKS_LIKE_A_FORMULA.search(text))
+
+
+def _parse(text: str, what: str) -> Any:
+    import lark  # which takes longer to load than a small import takes
+
     if len(text) > _MAX_CHARACTERS:
-        raise ExpressionError(f"The condition is over the limit of {_MAX_CHARACTERS:,} characters.")
+        raise ExpressionError(f"The {what} is over the limit of {_MAX_CHARACTERS:,} characters.")
     try:
-        return _test(_parser().parse(text), 0)
+        return _parser().parse(text, start=what)
     except lark.UnexpectedInput as error:
         is_cut_short = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         position = len(text) if is_cut_short else error.pos_in_stream or 0
-        raise ExpressionError(_describe_syntax_error(text, position), position) from None
+        raise ExpressionError(_describe_syntax_error(text, position, what), position) from None
 
 
-def _describe_syntax_error(text: str, position: int) -> str:
+def _describe_syntax_error(text: str, position: int, what: str) -> str:
     before = text[max(0, position - _SHOWN_CHARACTERS) : position]
     after = text[position : position + _SHOWN_CHARACTERS]
     if not after:
-        return f"The condition ends too soon, at column {position + 1}: {before}<here>"
-    is_open_quote = after[0] in "\"'`" and after[0] not in text[position + 1 :]
-    hint = "A quote is not closed." if is_open_quote else f"Write it like this: {_EXAMPLE}"
-    return f"The condition has a syntax error at column {position + 1}: {before}<here>{after} ({hint})"
+        expected = " A ) was expected." if text.count("(") > text.count(")") else ""
+        return f"The {what} ends too soon, at column {position + 1}: {before}<here>{expected}"
+    if after[0] in "\"'`" and after[0] not in text[position + 1 :]:
+        hint = "A quote is not closed."
+    elif after[0] in "+-*/^":
+        hint = "An operator stands between two values, with spaces around it."
+    else:
+        hint = f"Write it like this: {_EXAMPLES[what]}"
+    return f"The {what} has a syntax error at column {position + 1}: {before}<here>{after} ({hint})"
 
 
 @functools.cache
 def _parser() -> Any:
     import lark
 
-    return lark.Lark(_GRAMMAR, start="any_of", parser="lalr")
+    return lark.Lark(_GRAMMAR, start=list(_EXAMPLES), parser="lalr", propagate_positions=True)
 
 
 def _check_level(level: int) -> None:
     if level > _MAX_LEVELS:
-        raise ExpressionError(f"The condition is nested deeper than the limit of {_MAX_LEVELS} levels.")
+        raise ExpressionError(f"The expression is nested deeper than the limit of {_MAX_LEVELS} levels.")
 
 
-def _test(tree: Any, level: int) -> Test:
-    _check_level(level)
-    match [tree.data, *tree.children]:
-        case ["any_of", *tests]:
-            return AnyOf([_test(test, level + 1) for test in tests])
-        case ["all_of", *tests]:
-            return AllOf([_test(test, level + 1) for test in tests])
-        case ["negation", test]:
-            return Not(_test(test, level + 1))
-        case ["comparison", left, sign, right]:
-            return Comparison(_operand(left), {"=": "==", "<>": "!="}.get(sign, str(sign)), _operand(right))
-        case ["word_comparison", left, negated, word, right]:
-            return Comparison(_operand(left), f"not {word.lower()}" if negated else word.lower(), _operand(right))
-        case ["null_test", operand, negated, _]:
-            return Comparison(_operand(operand), "!=" if negated else "==", Constant(None))
-        case _:
-            return Comparison(_operand(tree.children[0]), "==", Constant(True))
+class _Builder:
+    """Turns Lark's tree of a text into records."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def test(self, tree: Any, level: int) -> Test:
+        _check_level(level)
+        operand = functools.partial(self.operand, level=level)
+        match [tree.data, *tree.children]:
+            case ["any_of", *tests]:
+                return AnyOf([self.test(test, level + 1) for test in tests])
+            case ["all_of", *tests]:
+                return AllOf([self.test(test, level + 1) for test in tests])
+            case ["negation", test]:
+                return Not(self.test(test, level + 1))
+            case ["group", _]:
+                return self.test(_ungrouped(tree), level)
+            case ["comparison", left, sign, right]:
+                return Comparison(operand(left), {"=": "==", "<>": "!="}.get(sign, str(sign)), operand(right))
+            case ["word_comparison", left, negated, word, right]:
+                return Comparison(operand(left), f"not {word.lower()}" if negated else word.lower(), operand(right))
+            case ["null_test", subject, negated, _]:
+                return Comparison(operand(subject), "!=" if negated else "==", Constant(None))
+            case _:
+                return Comparison(operand(tree), "==", Constant(True))
+
+    def operand(self, tree: Any, level: int) -> Operand:
+        _check_level(level)
+        position = tree.meta.start_pos
+        text = self._text[position : tree.meta.end_pos]
+
+        def call(function: str, *trees: Any) -> Call:
+            return Call(function, tuple(self.operand(each, level + 1) for each in trees), text, position)
+
+        match [tree.data, *tree.children]:
+            case ["name" | "quoted_name", token]:
+                return Name(_unquoted(token), tree.data == "quoted_name", text, position)
+            case ["group", _]:
+                return self.operand(_ungrouped(tree), level)
+            case ["call", function, *arguments]:
+                return call(function.lower(), *arguments)
+            case ["operation", base, "^", _] if base.data == "number" and text.startswith("-"):
+                raise ExpressionError(
+                    f"Put parentheses in {text!r}, to say whether the sign is in the power.", position
+                )
+            case ["operation", left, operator, right]:
+                return call(str(operator), left, right)
+            case ["negative", _, argument]:
+                return call(NEGATIVE, argument)
+            case ["percentage", token]:
+                return Constant(_number(token), text, position)
+            case ["number" | "string" | "word" | "sequence", *_]:
+                return Constant(_literal(tree, level), text, position)
+            case _:
+                raise ExpressionError(f"{text!r} is a condition, where a value was expected.", position)
 
 
-def _operand(tree: Any) -> Operand:
-    match [tree.data, *tree.children]:
-        case ["name", token]:
-            return Name(str(token), False, token.start_pos)
-        case ["quoted_name", token]:
-            return Name(_unquoted(token), True, token.start_pos)
-        case ["call", function, argument]:
-            if function.lower() not in (*FUNCTIONS, "label"):
-                cause = f"There is no function {str(function)!r}. There are {', '.join(FUNCTIONS)} and label."
-                raise ExpressionError(cause, function.start_pos)
-            return Call(function.lower(), _unquoted(argument), argument.start_pos)
-        case _:
-            return Constant(_literal(tree, 0))
+def _ungrouped(tree: Any) -> Any:
+    while tree.data == "group":
+        (tree,) = tree.children
+    return tree
 
 
 def _literal(tree: Any, level: int) -> Any:
@@ -183,6 +251,10 @@ def _literal(tree: Any, level: int) -> Any:
         return _unquoted(token)
     if tree.data == "word":
         return {"true": True, "false": False}.get(token.lower())
+    return _number(token)
+
+
+def _number(token: Any) -> Any:
     digits = token.replace("_", "")
     value = literals.parse(digits)  # which keeps a large integer exact
     return float(digits) if isinstance(value, str) else value

@@ -1,7 +1,10 @@
-"""The one set of ways to reduce a run's curve to a number. A new one is a function, and its row in KINDS."""
+"""The one set of ways to reduce a run's curve to a number. A new one is a function, and its row in KINDS.
+
+Nothing here reads.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +13,16 @@ from dbimport.common.arrays import Array
 from dbimport.errors import UsageError
 from dbimport.series import curves, smoothing
 from dbimport.series.curves import Curve
-from dbimport.series.tracing import Tracer
-from dbimport.store.read.tags import TagRow
-from dbimport.store.scalars import reading
 from dbimport.store.scalars.reading import Landmark
 
-_ENDING_POINTS = 4
+ENDING_POINTS = 4
+SMOOTHING_TO_REACH = 0.6  # as TensorBoard's slider starts. Unsmoothed, one lucky episode would reach any level.
 _TIME_CONSTANTS_TO_STAY = 3
 
 
 class Reduction(NamedTuple):
     kind: str  # one of KINDS
     number: float = math.nan  # the tail's percentage, the x, or the level
-
-    def describe(self, tag: str, x: str) -> str:
-        return KINDS[self.kind].caption.format(tag=tag, x=x, number=self.number)
 
 
 class Context(NamedTuple):
@@ -43,6 +41,9 @@ class Outcome(NamedTuple):
     left_out_for: str | None = None
     caveat: str | None = None  # about a run that counts
     is_in_doubt: bool = False  # it is left out although it has points
+    interpolated_at: float | None = None  # the x, if nothing was logged there
+    end: float | None = None  # the x at which its curve stops
+    is_settled: bool = False  # the value would be the same had the run gone on
 
 
 def _ending(last_value: float) -> str | None:
@@ -55,7 +56,7 @@ def _last(curve: Curve, number: float, context: Context) -> Outcome:
 
 def _evaluated_twice(curve: Curve) -> str | None:
     """As on a test set under the tag of the validation. Where steps repeat throughout, that means nothing."""
-    x, y = curve.x[-_ENDING_POINTS:].tolist(), curve.y[-2:].tolist()
+    x, y = curve.x[-ENDING_POINTS:].tolist(), curve.y[-2:].tolist()
     if len(x) < 2 or x[-1] != x[-2] or len(set(x)) < len(x) - 1 or y[0] == y[1] or math.isnan(y[0] + y[1]):
         return None
     return f"logged {y[0]:.6g} and then {y[1]:.6g} at its last step, and --repeats chooses which counts"
@@ -99,7 +100,13 @@ def _at(curve: Curve, x: float, context: Context) -> Outcome:
     value = curves.interpolated(curve, x)
     if value is None:
         return Outcome(left_out_for=f"goes only from {curve.x.min():,.10g} to {curve.x.max():,.10g}")
-    return Outcome(value, x, left_out_for=None if math.isfinite(value) else f"is {value} there")
+    return Outcome(
+        value,
+        x,
+        left_out_for=None if math.isfinite(value) else f"is {value} there",
+        interpolated_at=None if (curve.x == x).any() else x,
+        is_settled=True,
+    )
 
 
 def _reach(curve: Curve, level: float, context: Context) -> Outcome:
@@ -110,9 +117,8 @@ def _reach(curve: Curve, level: float, context: Context) -> Outcome:
     if not has_passed.any():
         return Outcome(caveat=_ending(curve.y[-1]))
     x = finite.x[has_passed.argmax()].item()
-    return Outcome(
-        float(x), x, caveat="is past the level from its first point" if has_passed[0] else _ending(curve.y[-1])
-    )
+    caveat = "is past the level from its first point" if has_passed[0] else _ending(curve.y[-1])
+    return Outcome(float(x), x, caveat=caveat, is_settled=True)
 
 
 def _has_passed(values: Array, level: float, context: Context) -> Array:
@@ -128,6 +134,24 @@ def _has_passed(values: Array, level: float, context: Context) -> Array:
     if has_stayed.any() and not has_passed[: has_stayed.argmax() + 1].any():
         has_passed[last_miss[has_stayed.argmax()] + 1] = True
     return has_passed
+
+
+def is_reached_from_below(level: float, sample: Iterable[Array], by_name: bool | None) -> bool:
+    """From the worse side, unless most curves begin past the level then, and more end up crossing it the other way.
+
+    Where the name does not say which side is worse, it is the one on which most curves begin.
+    """
+    finite = (values[np.isfinite(values)] for values in sample)
+    ends = np.array([(values[0], values[-1]) for values in finite if len(values)]).reshape(-1, 2)
+    if by_name is None:
+        return bool((ends[:, 0] < level).sum() >= (ends[:, 0] > level).sum())
+    begins_past, ends_past = ((1 if by_name else -1) * (ends - level) >= 0).T
+    misleads = 2 * begins_past.sum() > len(ends) and (begins_past & ~ends_past).sum() > (~begins_past & ends_past).sum()
+    return by_name != bool(misleads)
+
+
+def _count(curve: Curve, number: float, context: Context) -> Outcome:
+    return Outcome(len(curve.x))
 
 
 def in_single_precision(value: float) -> float:
@@ -149,11 +173,11 @@ KINDS = {
     "min": Kind(_lowest, "The lowest value of {tag}", landmark="min"),
     "max": Kind(_highest, "The highest value of {tag}", landmark="max"),
     "mean": Kind(_mean, "The mean of {tag}"),
+    "count": Kind(_count, "The number of points of {tag}"),
     "tail": Kind(_tail, "The mean of {tag} over the last {number:g}% of the budget, by {x}", "10%"),
     "at": Kind(_at, "The value of {tag} at {x} {number:,.10g}", "X"),
     "reach": Kind(_reach, "The {x} at which {tag} first reaches {number:.10g}", "LEVEL"),
 }
-_ALONE = Context()
 
 
 def parse(text: str) -> Reduction:
@@ -170,29 +194,3 @@ def parse(text: str) -> Reduction:
     if name == "tail" and not (argument.endswith("%") and 0 < number <= 100):
         raise UsageError(f"A tail is a percentage up to 100, as in tail:10%, and {text!r} is not.")
     return Reduction(name, number)
-
-
-def reduce(tracer: Tracer, tag: TagRow | None, how: Reduction, context: Context = _ALONE) -> Outcome:
-    if tag is None:
-        return Outcome(left_out_for="never logged the tag")
-    if doubt := tracer.doubt(tag):
-        return Outcome(left_out_for=doubt, is_in_doubt=True)
-    kind = KINDS[how.kind]
-    curve = (kind.landmark and _landmarks(tracer, tag, kind.landmark)) or tracer.curve(tag)
-    if not len(curve.x):
-        return Outcome(left_out_for="has no points in the selection" + ("" if tracer.axis.is_step else " with an x"))
-    return kind.compute(curve, how.number, context)
-
-
-def _landmarks(tracer: Tracer, tag: TagRow, which: Landmark) -> Curve | None:
-    """A few points, as a curve that reduces as the whole one would. None if there is no such short cut."""
-    if not tracer.has_landmarks(tag):
-        return None
-    if which == "last":
-        points = reading.last_points(tag, tracer.wanted.orphans, _ENDING_POINTS)
-        return Curve(points["step"], points["value"])
-    point = reading.landmark(tag, which, tracer.wanted.orphans)
-    last = reading.landmark(tag, "last", tracer.wanted.orphans)
-    if last is None or point is None or not math.isfinite(point.value):
-        return None
-    return Curve(np.array([point.step, last.step]), np.array([point.value, last.value]))

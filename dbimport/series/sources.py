@@ -1,9 +1,11 @@
 """Which stored points make up a run's tag in an answer.
 
 An answer takes in a job's earlier pieces, as a join would. It leaves out placeholders. And it knows where two files
-logged one tag side by side, which may be the ranks of one job or several jobs.
+logged one tag side by side, which may be the ranks of one job or several jobs. A curve that an expression
+derives is read as a tag is.
 """
 
+import copy
 import functools
 import itertools
 import math
@@ -15,15 +17,24 @@ from typing import NamedTuple
 import numpy as np
 
 from dbimport.common.arrays import POINT, Array
+from dbimport.runs import settings
+from dbimport.series import expressions
+from dbimport.series.curves import Repeats
+from dbimport.series.deriving import Deriver
+from dbimport.series.functions import Type
+from dbimport.series.terms import Binder, Tag, Term
+from dbimport.settings.model import RunSettings
 from dbimport.store.jobs import evidence
 from dbimport.store.jobs.verdicts import Course
-from dbimport.store.read import tags
+from dbimport.store.read import annotations, tags
 from dbimport.store.read.snapshot import RunRow, Snapshot
-from dbimport.store.read.tags import InFile, PointFilter, StepRange, TagRow
+from dbimport.store.read.tags import InFile, PointFilter, StepRange, TagRow, TimeSpan
 from dbimport.store.scalars import layout, reading
 from dbimport.store.scalars.reading import Stretch
 
-_NO_TAG = 0  # the id of a tag that only a job's earlier pieces have
+_NO_TAG = 0  # the id of a tag that only a job's earlier pieces have, or that is derived
+DERIVED = "(derived)"
+"""The plugin of a derived curve."""
 
 
 class _Oddities(NamedTuple):
@@ -45,12 +56,38 @@ class Sources:
         self._own = functools.cache(self._read_own)
         self._oddities = functools.cache(self._find_oddities)
         self._hparams_times = functools.cache(tags.hparams_times)
+        self._terms: dict[str, Term] = {}  # of derived curves, by their names
 
     def pieces(self, run: RunRow) -> list[RunRow]:
         """Oldest first."""
         return [*self._earlier.get(run, ()), run]
 
+    def settings(self, run: RunRow) -> RunSettings:
+        return settings.of_all_runs(self.state).by_run[run]
+
+    def times(self, run: RunRow) -> list[TimeSpan]:
+        return [span for piece in self.pieces(run) for span in tags.scalar_times(self.state, piece)]
+
     def find(self, run: RunRow, name: str) -> TagRow | None:
+        """`name` is a tag's, a definition's, or an expression."""
+        is_a_tag = self._own(name) or not expressions.looks_like_a_formula(name)
+        if is_a_tag and name not in self.state.once(annotations.definitions):
+            return self.stored(run, name)
+        return self.derived(run, self._term(name))
+
+    def derived(self, run: RunRow, term: Term) -> TagRow | None:
+        """None if the run lacks an operand."""
+        self._terms[term.text] = term
+        if Deriver(self, run).lack(term):
+            return None
+        return TagRow(run, term.text, DERIVED, _NO_TAG, self.state.connections[run.shard])
+
+    def _term(self, name: str) -> Term:
+        if name not in self._terms:
+            self._terms[name] = Binder(self.state, self.state.runs()).single(name, Type.CURVE)
+        return self._terms[name]
+
+    def stored(self, run: RunRow, name: str) -> TagRow | None:
         own = self._own(name)
         if run not in own and any(piece in own for piece in self.pieces(run)):
             return TagRow(run, name, "scalars", _NO_TAG, self.state.connections[run.shard])
@@ -64,10 +101,27 @@ class Sources:
         return sorted(filter(None, its_tags))
 
     def is_as_stored(self, tag: TagRow) -> bool:
-        return tag.run not in self._earlier and not self._placeholders(tag)
+        return tag.plugin != DERIVED and tag.run not in self._earlier and not self._placeholders(tag)
 
-    def stretches(self, tag: TagRow, wanted: PointFilter) -> Iterator[Stretch]:
-        """In written order, and in parts of bounded size."""
+    def stretches(self, tag: TagRow, wanted: PointFilter, repeats: Repeats | None = None) -> Iterator[Stretch]:
+        """In written order, and in parts of bounded size unless it is derived. `repeats` is for where curves meet."""
+        if tag.plugin != DERIVED:
+            return self._stored_stretches(tag, wanted)
+        deriver = Deriver(self._counted(), tag.run, wanted.orphans, repeats)
+        term = deriver.chosen(self._term(tag.name))
+        if isinstance(term, Tag):
+            return self._stored_stretches(deriver.tags_read_by(term)[0], wanted)
+        points = deriver.points(term)
+        cropped = points if wanted.steps == tags.ALL_STEPS else points[wanted.steps.holds(points["step"])]
+        return iter([Stretch(cropped, orphaned=False)] if len(cropped) else [])
+
+    def _counted(self) -> "Sources":
+        """The same without placeholders, which nothing is derived from."""
+        counted = copy.copy(self)
+        counted._as_logged = False
+        return counted
+
+    def _stored_stretches(self, tag: TagRow, wanted: PointFilter) -> Iterator[Stretch]:
         for piece, last_step in self._shown_parts(tag, wanted.orphans):
             steps = StepRange(wanted.steps.first, min(wanted.steps.last, last_step))
             placeholders = self._placeholders(piece)
@@ -82,6 +136,8 @@ class Sources:
 
     def is_side_by_side(self, tag: TagRow) -> bool:
         """Whether files that were written at the same time have other values for one step."""
+        if tag.plugin == DERIVED:
+            return any(map(self.is_side_by_side, Deriver(self, tag.run).tags_read_by(self._term(tag.name))))
         if self._as_logged or tag.tag_id not in self._oddities(tag.connection, tag.name).concurrent:
             return False
         points = self.points(tag, PointFilter())

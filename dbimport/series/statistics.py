@@ -1,10 +1,8 @@
 """Statistics across runs. Intervals are Student's."""
 
-import functools
-import math
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from dbimport.errors import UsageError
 from dbimport.series.curves import Curve
 
 _BLOCK_CELLS = 1 << 20  # of runs by steps, in memory at once
-_BISECTIONS = 56  # enough for every bit of a double
 
 
 class Statistics(NamedTuple):
@@ -55,7 +52,7 @@ def across_rows(table: Array, confidence: float) -> Statistics:
     """Of each column of a table that has a row for each run. NaN stands for a run that does not count."""
     n = np.count_nonzero(~np.isnan(table), axis=0)
     counts, places = np.unique(n, return_inverse=True)
-    t = np.array([student_t(confidence, count - 1) for count in counts.tolist()])[places]
+    t = student_t(confidence, counts - 1)[places]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # about columns with fewer than two runs
         mean = np.nanmean(table, 0)
@@ -85,26 +82,10 @@ def quantiles(buckets: Array, shares: Sequence[float]) -> Array:
     return left[at] + share_of_bucket * (right[at] - left[at])  # type: ignore[no-any-return]
 
 
-@functools.lru_cache(maxsize=4096)
-def student_t(confidence: float, freedom: int) -> float:
-    """The t that |T| stays under with this probability. SciPy has it too, but is too large to require for it."""
-    if freedom < 1:
-        return math.nan
-    low = 0.0
-    high = math.pi / 2
-    for _ in range(_BISECTIONS):
-        angle = (low + high) / 2
-        if _probability_within(angle, freedom) < confidence:
-            low = angle
-        else:
-            high = angle
-    return math.sqrt(freedom) * math.tan(low)
+def student_t(confidence: float, freedom: Array | float) -> Any:
+    """The t that |T| stays under with this probability. NaN without a degree of freedom."""
+    if not np.any(np.greater(freedom, 0)):
+        return np.full(np.shape(freedom), np.nan)
+    from scipy import special  # which takes longer to load than most answers take
 
-
-def _probability_within(angle: float, freedom: int) -> float:
-    """P(|T| < sqrt(freedom) * tan(angle)), which for whole degrees of freedom is a finite series in cos(angle)."""
-    powers = np.arange(freedom % 2, freedom - 1, 2)
-    ratios = (powers[1:] - 1) / powers[1:]
-    weights = np.cumprod(np.concatenate([[1.0], ratios]))[: len(powers)]
-    series = math.sin(angle) * float(weights @ math.cos(angle) ** powers)
-    return (angle + series) * 2 / math.pi if freedom % 2 else series
+    return special.stdtrit(freedom, (1 + confidence) / 2)

@@ -73,7 +73,7 @@ class Tracer:
 
     def chunks(self, tag: TagRow) -> Iterator[Chunk]:
         """The chosen points in written order, in parts of bounded size."""
-        return self._traced(tag, self.sources.stretches(tag, self._to_read))
+        return self._traced(tag, self.sources.stretches(tag, self._to_read, self.repeats))
 
     def chunks_of_all(self, tags: list[TagRow]) -> Iterator[tuple[TagRow, Chunk]]:
         """As chunks() for one tag after another, but faster."""
@@ -107,7 +107,7 @@ class Tracer:
         place = self.axis.placer(tag.run)
         parts = []
         spans = []
-        for found, orphaned in self.sources.stretches(tag, self._whole):
+        for found, orphaned in self.sources.stretches(tag, self._whole, self.repeats):
             chunk = Chunk(found, place(found), found["value"], orphaned).placed()
             parts.append(Curve(chunk.x.copy(), chunk.y.copy()))  # copies, which let the rest of the points go
             if not self.axis.is_step:
@@ -156,6 +156,11 @@ class Tracer:
         """The same, for all steps."""
         tracer = copy.copy(self)
         tracer.wanted = self._whole
+        return tracer
+
+    def unsmoothed(self) -> "Tracer":
+        tracer = copy.copy(self)
+        tracer.smoothing = 0
         return tracer
 
     @property

@@ -1,11 +1,14 @@
 """Values that were written with no quotes around text: in a table, a path or a command line."""
 
 import ast
+import json
 import math
 import re
 import threading
 import warnings
 from typing import Any
+
+from dbimport.settings.model import JsonText, Value
 
 _WORDS = {
     **dict.fromkeys(["True", "true"], True),
@@ -74,3 +77,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, int):
         str(value)  # in hexadecimal, one may be longer than Python will write out
     return value
+
+
+def spelled(value: Value) -> str:
+    """For people. Text that would read as something else is quoted, so that 1 and "1" are told apart."""
+    is_plain = isinstance(value, JsonText) or (isinstance(value, str) and value.strip() and parse(value) == value)
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)

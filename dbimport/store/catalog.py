@@ -279,3 +279,11 @@ def record_import(connection: sqlite3.Connection, began: float, tolerance_second
             connection.execute("UPDATE _state SET last_import = ?", (began,))
     except sqlite3.OperationalError as error:
         logger.debug("The time of this import was not recorded: %s", error)
+
+
+def definitions(connection: sqlite3.Connection, table: str = "_state") -> dict[str, str]:
+    return dict(json.loads(connection.execute(f"SELECT definitions FROM {table}").fetchone()[0]))
+
+
+def set_definitions(connection: sqlite3.Connection, by_name: dict[str, str]) -> None:
+    connection.execute("UPDATE main._state SET definitions = ?", (json.dumps(by_name, sort_keys=True),))

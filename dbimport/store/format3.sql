@@ -117,3 +117,5 @@ CROSS JOIN _files w ON w.file_id = coalesce((SELECT whole_id FROM _cuts c WHERE 
 CROSS JOIN _run_dirs own ON own.run_id = f.run_id
 CROSS JOIN _run_dirs d ON d.run_id = coalesce(own.home_id, own.run_id)
 CROSS JOIN _sources s ON s.source_id = d.source_id;
+
+ALTER TABLE _state ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';  -- a JSON object of expressions, by their names

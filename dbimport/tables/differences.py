@@ -1,6 +1,5 @@
 """What differs between some runs: their settings, and their tags' values at the last x that all have reached."""
 
-import json
 from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
@@ -8,10 +7,12 @@ from dbimport.common.names import claim_name, natural_order
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.runs import settings
 from dbimport.runs.matching import names_matching, no_match, without_lists
-from dbimport.runs.selection import Selection, chosen_runs, tags_among
+from dbimport.runs.selection import Selection, chosen_runs
 from dbimport.series import curves
+from dbimport.series.choosing import curves_among
 from dbimport.series.sources import Sources
 from dbimport.series.tracing import Tracer, Tracing
+from dbimport.settings import literals
 from dbimport.settings.model import JsonText, same
 from dbimport.store.read import status
 from dbimport.store.read.snapshot import RunRow, Snapshot
@@ -73,7 +74,7 @@ def _cell(difference: Difference, run: RunRow, for_people: bool) -> Any:
         return value
     if run not in difference.values:
         return _ABSENT
-    return json.dumps(value) if difference.kind == "setting" and not isinstance(value, str) else value
+    return literals.spelled(value) if difference.kind == "setting" else value
 
 
 def _named_runs(state: Snapshot, patterns: tuple[str, ...], selection: Selection) -> list[RunRow]:
@@ -99,7 +100,7 @@ def compare(state: Snapshot, patterns: tuple[str, ...], selection: Selection, tr
     status.mention_if_stale(state)
     if not 2 <= len(runs) <= MAX_RUNS:
         raise UsageError(f"A diff is of 2 to {MAX_RUNS} runs, and the selection has {len(runs):,}.")
-    tags = tags_among(state, runs, selection.tags, "scalar")
+    tags = curves_among(state, runs, selection.tags)
     tracer = Tracer(Sources(state), tags, selection.points, tracing)
     by_name = defaultdict(list)
     for tag in tracer.without_doubtful(tags):

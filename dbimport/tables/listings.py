@@ -9,7 +9,8 @@ import numpy as np
 from dbimport.events.model import PLUGINS
 from dbimport.runs import settings
 from dbimport.runs.matching import matching
-from dbimport.runs.selection import Selection, chosen_runs, runs_with_tags, warn_of_missing, warn_of_pruned
+from dbimport.runs.selection import Selection, chosen_runs, warn_of_missing, warn_of_pruned
+from dbimport.series.choosing import runs_with_tags
 from dbimport.settings.model import type_of
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.scalars import tag_counts

@@ -25,9 +25,16 @@ class Place(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.row.name, self.column.name
 
+    @property
+    def traits(self) -> tuple[Trait, ...]:
+        return self.row.each + self.column.each
+
 
 class Grid:
-    """`rows` and `columns` are globs of settings. With neither, the rows are the settings that differ."""
+    """`rows` and `columns` are globs of settings.
+
+    With neither, the rows are the settings that differ and are not tuned.
+    """
 
     def __init__(
         self,
@@ -37,6 +44,7 @@ class Grid:
         columns: tuple[str, ...],
         regex: str | None,
         compare: Literal["rows", "cols"] | None,
+        tuned: set[str],
     ) -> None:
         self._state = state
         self._runs = runs
@@ -45,7 +53,7 @@ class Grid:
         if rows == NO_ROWS and NO_ROWS[0] not in names:
             self._row = self._by(())
         else:
-            self._row = self._by(listed(names, rows)) if rows or columns else self._by_what_differs()
+            self._row = self._by(listed(names, rows)) if rows or columns else self._by_what_differs(tuned)
         self._column = self._by(listed(names, columns))
         self._has_several_parts = len({relations.part_of_a_job(state, run) for run in runs}) > 1
         self._splits_phases = False
@@ -81,9 +89,9 @@ class Grid:
         classifiers = [Classifier(self._state, self._runs, (pattern,), self._regex) for pattern in patterns]
         return lambda run: [trait for classifier in classifiers for trait in classifier.traits(run)]
 
-    def _by_what_differs(self) -> _Side:
+    def _by_what_differs(self, tuned: set[str]) -> _Side:
         by_run = relations.with_captures(self._state, self._runs, self._regex)
-        names = relations.differing([sorted(self._runs)], by_run)
+        names = [name for name in relations.differing([sorted(self._runs)], by_run) if name not in tuned]
         if len(names) > _MOST_SHOWN:
             names = self._those_that_tell(names)
         classifier = Classifier(self._state, self._runs, tuple(names), self._regex, warns=False)

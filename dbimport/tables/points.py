@@ -19,6 +19,7 @@ from dbimport.runs.grouping import Grouping, Groups, Members
 from dbimport.runs.selection import Selection, chosen_tags
 from dbimport.series import arrays, curves, groups, statistics
 from dbimport.series.axes import STEP
+from dbimport.series.choosing import chosen_curves
 from dbimport.series.curves import Curve, Repeats
 from dbimport.series.groups import Averaged, Averaging, Bins
 from dbimport.series.sources import Sources
@@ -110,7 +111,7 @@ def _scalar_columns(chunk: Chunk, has_x: bool) -> _Columns:
 
 
 def scalars(state: Snapshot, selection: Selection, shape: Shape) -> Answer:
-    tags = chosen_tags(state, selection, "scalar")
+    tags = chosen_curves(state, selection)
     if shape.grouping is not None:
         tracer, tags = groups.counting_each_job_once(state, tags, selection.points, shape.tracing)
         members = Groups(state, tags, shape.grouping).members()

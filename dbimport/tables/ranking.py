@@ -11,12 +11,15 @@ from dbimport.common.names import claim_name, natural_order
 from dbimport.errors import NoMatchError, UsageError
 from dbimport.runs import relations, settings
 from dbimport.runs.matching import full_name, in_order_given, names_matching, no_match, with_full_names
-from dbimport.runs.selection import Selection, runs_with_tags, some_of, warn_of_missing, warn_of_pruned
-from dbimport.series import reductions
+from dbimport.runs.selection import Selection, some_of, warn_of_missing
+from dbimport.series import choosing, terms
 from dbimport.series.curves import Repeats
+from dbimport.series.functions import Type
+from dbimport.series.numbers import Numbers
 from dbimport.series.reductions import Outcome
 from dbimport.series.sources import Sources
-from dbimport.series.tracing import Tracer, Tracing
+from dbimport.series.terms import Binder, Tag, Term
+from dbimport.series.tracing import Tracing
 from dbimport.settings import layers
 from dbimport.settings.model import JsonText, RunSettings, same
 from dbimport.store.read import annotations, outlines, status, tags
@@ -29,22 +32,23 @@ _SAMPLED_RUNS = 20
 
 
 class Metric(NamedTuple):
-    """One value of a tag. In a table it has a column for itself, and one for its step."""
+    """A number of each run. The lowest, highest or last value of a curve has a second column, for its step."""
 
-    which: str  # a kind of reduction
-    tag: str
+    term: Term
+    curve: str | None = None  # its name, for those three
+
+    @classmethod
+    def of_curve(cls, which: str, curve: Term) -> "Metric":
+        return cls(terms.reduced(which, curve), curve.text)
 
     @property
     def column(self) -> str:
-        return f"{self.which}({self.tag})"
+        return self.term.text
 
     @property
-    def higher_is_better(self) -> bool | None:
-        return vocabulary.higher_is_better(self.tag) if self.which == "last" else self.which == "max"
-
-    @property
-    def step_column(self) -> str:
-        return f"last_step({self.tag})" if self.which == "last" else f"step_of_{self.which}({self.tag})"
+    def step_column(self) -> str | None:
+        which = self.column.partition("(")[0]
+        return self.curve and (f"last_step({self.curve})" if which == "last" else f"step_of_{self.column}")
 
 
 class Entry(NamedTuple):
@@ -67,7 +71,7 @@ class RunTable:
 
     entries: list[Entry]
     metrics: list[Metric] = field(default_factory=list)
-    asked_for: list[str] = field(default_factory=list)  # names of settings; none: the reader did not say
+    asked_for: list[str] | None = None  # names of settings, if the reader has said
     sorted_by: str = "experiment"  # a heading
     limit: int | None = None
     repeats: Repeats | None = None
@@ -119,7 +123,8 @@ class RunTable:
         }
         for metric in self.metrics:
             columns[metric.column] = _point_cell(metric, "value")
-            columns[metric.step_column] = _point_cell(metric, "x")
+            if metric.step_column:
+                columns[metric.step_column] = _point_cell(metric, "x")
         return columns
 
     def setting_headings(self) -> dict[str, str]:
@@ -131,8 +136,9 @@ class RunTable:
         """By heading. There are columns for labels and notes only if some run has one."""
         headings = self.setting_headings()
         columns = self.run_columns()
-        columns.update({headings[name]: setting_cell(name) for name in setting_names or headings})
         taken = {*columns, *headings.values()}
+        for name in headings if setting_names is None else setting_names:
+            columns[headings.get(name) or claim_name(name, taken)] = setting_cell(name)
         if any(entry.labels for entry in self.entries):
             columns[claim_name("labels", taken)] = lambda entry: JsonText.of(entry.labels)
         if any(entry.note for entry in self.entries):
@@ -176,6 +182,7 @@ class Ranking:
     """Which values to show, and how to order the runs."""
 
     tags: dict[str, tuple[str, ...]]  # globs, by the kind of reduction
+    show: tuple[str, ...] = ()  # numbers
     sort: str | None = None  # None: by the first value
     descending: bool | None = None  # None: the best first
     limit: int | None = None
@@ -189,7 +196,7 @@ class Ranking:
 
 
 def rank(state: Snapshot, selection: Selection, ranking: Ranking) -> RunTable:
-    runs = runs_with_tags(state, selection)
+    runs = choosing.runs_with_tags(state, selection)
     if ranking.natural:
         runs.sort(key=lambda run: (natural_order(run.experiment), natural_order(run.name)))
     table = of_runs(state, runs)
@@ -197,20 +204,23 @@ def rank(state: Snapshot, selection: Selection, ranking: Ranking) -> RunTable:
     if ranking.columns:
         names = table.setting_names()
         table.asked_for = in_order_given(state.remarks, "setting", names, with_full_names(names, ranking.columns))
-    if any(ranking.tags.values()):
-        known = tags.scalar_names(state, runs)
-        for which, patterns in ranking.tags.items():
-            for name in in_order_given(state.remarks, "scalar tag", known, patterns):
-                add_metric(state, table, Metric(which, name), selection.points)
+    for which, patterns in ranking.tags.items():
+        for curve in choosing.terms_among(state, runs, patterns, Type.CURVE):
+            add_metric(state, table, Metric.of_curve(which, curve), selection.points)
+    for text in ranking.show:
+        for term in Binder(state, runs).parse(text, Type.NUMBER):
+            add_metric(state, table, Metric(term), selection.points)
 
     if ranking.sort is None:
         table.sorted_by = table.metrics[0].column if table.metrics else "experiment"
     else:
-        table.sorted_by = _named_column(table, ranking.sort) or _add_last(state, table, ranking.sort, selection.points)
+        table.sorted_by = _named_column(table, ranking.sort) or _add_sorted(
+            state, table, ranking.sort, selection.points
+        )
     metric = next((metric for metric in table.metrics if metric.column == table.sorted_by), None)
     descending = ranking.descending
     if descending is None:
-        descending = metric is not None and bool(metric.higher_is_better)
+        descending = metric is not None and bool(terms.higher_is_better(metric.term))
     table.entries = _sorted(table.entries, table.cell_of(table.sorted_by), descending, ranking.natural)
     if metric:
         table.entries = _phases_apart(state, table.entries, metric)
@@ -225,7 +235,7 @@ def rank(state: Snapshot, selection: Selection, ranking: Ranking) -> RunTable:
 def _named_column(table: RunTable, name: str) -> str | None:
     """The column with this heading, or of this tag."""
     for metric in table.metrics:
-        if metric.tag == name:
+        if name in (metric.curve, metric.column):
             return metric.column
     headings = table.columns()
     if found := names_matching(headings, [name]):
@@ -265,30 +275,39 @@ def _is_ordered(value: Any) -> bool:
 
 
 def add_metric(state: Snapshot, table: RunTable, metric: Metric, wanted: PointFilter) -> None:
-    found = tags.scalar_tags_named(state, (entry.run for entry in table.entries), metric.tag)
-    tracer = Tracer(Sources(state), found, wanted, Tracing(repeats=table.repeats))
-    by_run = {tag.run: tag for tag in found}
+    if any(other.column == metric.column for other in table.metrics):
+        return
+    runs = [entry.run for entry in table.entries]
+    numbers = Numbers(Sources(state), metric.term, runs, wanted, Tracing(repeats=table.repeats))
+    outcomes = numbers.of(runs)
+    numbers.warn_of_interpolation(outcomes)
     for entry in table.entries:
-        entry.readings[metric] = reductions.reduce(tracer, by_run.get(entry.run), reductions.Reduction(metric.which))
+        entry.readings[metric] = outcomes[entry.run]
     table.metrics.append(metric)
 
 
-def _add_last(state: Snapshot, table: RunTable, tag_name: str, wanted: PointFilter) -> str:
-    """For sorting by a tag that the table does not show yet. Returns its column."""
-    known = tags.scalar_names(state, (entry.run for entry in table.entries))
-    if tag_name not in known:
-        raise NoMatchError(no_match("column", tag_name, known | table.columns().keys()))
-    add_metric(state, table, Metric("last", tag_name), wanted)
-    return table.metrics[-1].column
+def _add_sorted(state: Snapshot, table: RunTable, text: str, wanted: PointFilter) -> str:
+    """For sorting by a number, or by the last value of a curve, that the table does not show yet.
+
+    Returns its column.
+    """
+    runs = [entry.run for entry in table.entries]
+    known = tags.scalar_names(state, runs)
+    found = [Tag(text, text)] if text in known else choosing.formulas_among(state, runs, (text,))
+    if len(found) != 1:
+        raise NoMatchError(no_match("column", text, known | table.columns().keys()))
+    metric = Metric.of_curve("last", found[0]) if found[0].is_curve else Metric(found[0])
+    add_metric(state, table, metric, wanted)
+    return metric.column
 
 
 def warn_of_doubtful_values(state: Snapshot, table: RunTable) -> None:
-    warn_of_pruned(state, (entry.run for entry in table.entries), {metric.tag for metric in table.metrics})
     for metric in table.metrics:
         outcomes = {entry.run: entry.readings[metric] for entry in table.shown}
         by_remark = defaultdict(list)
         for run, outcome in outcomes.items():
-            if remark := outcome.caveat or (outcome.left_out_for if outcome.is_in_doubt else None):
+            is_surprising = outcome.is_in_doubt or metric.curve not in metric.term.tag_names
+            if remark := outcome.caveat or (outcome.left_out_for if is_surprising else None):
                 by_remark[remark].append(run)
         for remark, runs in by_remark.items():
             state.remarks.warn(f"{metric.column}: {some_of(runs)} {remark}.")

@@ -76,7 +76,7 @@ def stock(logdir, log, *flags):
 def settings_of(group):
     """What a row of the HParams table says that its trial has, as text."""
     texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in group["hparams"].items()}
-    return {key.replace("/", "."): _plain(text.strip()) for key, text in texts.items() if text != "(not set)"}
+    return {key.replace("/", ".").rstrip(): _plain(text.strip()) for key, text in texts.items() if text != "(not set)"}
 
 
 def _plain(text):

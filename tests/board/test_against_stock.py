@@ -177,4 +177,4 @@ def test_hparams_show_what_stock_does_and_the_keys_of_all_runs(boards):
         assert [session["name"] for session in group["sessions"]] == [s["name"] for s in ours[name]["sessions"]]
     columns, theirs = ({info["name"] for info in board.hparams("experiment")["hparamInfos"]} for board in boards)
     logged = theirs | {key for group in stock.values() for key in group["hparams"]}
-    assert {key.replace("/", ".") for key in columns} >= {key.replace("/", ".") for key in logged} and theirs
+    assert {key.replace("/", ".").rstrip() for key in columns} >= {key.replace("/", ".") for key in logged} and theirs

@@ -190,6 +190,9 @@ def test_downloads_have_every_point(page, url):
     assert len(json.loads(downloaded(page, page.locator("data_download_dialog a", has_text="JSON")))) == POINTS
     assert page.url.startswith(f"{url}/experiment/sweep/")
 
+    link = page.locator("data_download_dialog a", has_text="JSON").evaluate("link => link.href")
+    assert len(json.loads(logs.get(link)[1])) == POINTS
+
     query = "run=trial1/validation&tag=loss"
     for route in (f"scalars/scalars?{query}", f"custom_scalars/download_data?{query}&format=json"):
         assert page.evaluate("async to => (await (await fetch(to)).json()).length", f"data/plugin/{route}") == POINTS
@@ -203,10 +206,10 @@ def test_hparams_draws_every_trial_and_sorts_and_filters_mixed_settings(page, ur
     lines = page.locator("tf-hparams-parallel-coords-plot .background path")
     logs.eventually(lambda: lines.count() == len(DEPTHS), seconds=20)
 
-    by_depth = [{"hparam": "depth", "order": "ORDER_ASC"}]
+    by_depth = [{"hparam": "depth ", "order": "ORDER_ASC"}]
     board = servers.Board(f"{url}/experiment/sweep")
     found = board.hparams("session_groups", colParams=by_depth, allowedStatuses=["STATUS_UNKNOWN"], sliceSize=9)
-    assert [group["hparams"]["depth"].strip() for group in found["sessionGroups"]] == ["-7", "5", "10", "None"]
+    assert [group["hparams"]["depth "].strip() for group in found["sessionGroups"]] == ["-7", "5", "10", "None"]
     (renamed,) = (group for group in found["sessionGroups"] if group["sessions"][0]["name"] == "best")
     assert [metric["name"] for metric in renamed["metricValues"]] == [{"group": "validation", "tag": "loss"}]
 

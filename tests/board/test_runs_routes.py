@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,9 +13,9 @@ from werkzeug.wrappers import Request, Response
 
 import dbimport
 from dbimport.board import lanes
-from dbimport.cli import cli
 from tests import logs
 from tests.board import servers
+from tests.board.runs_tab import assert_draws_the_same
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +38,7 @@ def test_the_table_has_what_varies_and_follows_a_condition(served):
     _, board = served
     table = board.ask("table", where="lr = 1 and experiment = 'b'")
     assert (table["total"], table["runs"], table["varying"]) == (8, ["b/r2", "b/r3"], ["seed"])
-    assert table["settings"] == [{"name": "seed", "values": [0, 1], "absent": []}]
+    assert table["settings"][1:] == [{"name": "seed", "values": [0, 1], "absent": []}]
     assert table["metrics"][0]["values"][1] == {"number": "nan"}
     table = board.ask("table", metrics=[["max", "loss"]], settings=["same"])
     assert (table["metrics"][0]["values"][0], table["metrics"][0]["steps"][0]) == (50, 777)
@@ -51,12 +50,11 @@ def test_the_table_has_what_varies_and_follows_a_condition(served):
 @pytest.mark.parametrize(
     "route, view, words, position",
     [
-        ("table", {"where": "lr < < 1"}, "syntax error", 5),
-        ("table", {"where": "lr < 1 and sed = 2"}, "Did you mean 'seed'", 11),
+        ("kind", {"tag": "min(loss) + sed"}, "No scalar tag matches 'sed'", 12),
         ("table", {"metrics": [["median", "loss"]]}, "A metric is", None),
         ("table", {"where": "\ud800"}, "not valid JSON", None),
         ("chart", {"tag": "loss", "smoothing": "much"}, "smoothing is not a float", None),
-        ("chart", {"tag": "loss", "zoom": [2, 1]}, "zoom", None),
+        ("chart", {"tag": "loss", "zoom": [2, 1]}, "lower x limit", None),
         ("chart", {"tag": "loss", "x": "tokens"}, "No x axis", None),
         ("diff", {"runs": ["gone"]}, "None of the selected", None),
         ("names", [], "not a JSON object", None),
@@ -65,6 +63,45 @@ def test_the_table_has_what_varies_and_follows_a_condition(served):
 def test_errors_name_their_cause_and_place(served, route, view, words, position):
     status, body = served[1].post(route, view)
     assert status == 400 and words in json.loads(body)["error"] and json.loads(body)["position"] == position
+
+
+@pytest.mark.parametrize(
+    "where, words, position",
+    [
+        ("lr < < 1", "syntax error", 5),
+        ("lr < 1 and sed = 2", "Did you mean 'seed'", 11),
+        ("started > '3 May'", "date", 10),
+    ],
+)
+def test_under_a_wrong_condition_the_last_good_one_holds(served, where, words, position):
+    table = served[1].ask("table", where=where, good_where="lr = 1")
+    assert words in table["where_error"]["message"] and table["where_error"]["position"] == position
+    assert table["where"] == "lr = 1" and len(table["runs"]) == 4
+
+
+def test_columns_that_are_sorted_or_filtered_by_stay_and_one_run_has_its_settings(served):
+    def columns(**view):
+        return [each["name"] for each in served[1].ask("table", **view)["settings"]]
+
+    assert columns(where="lr = 1") == columns(where="run in ['r0', 'r1']", sorted_settings=["lr"]) == ["lr", "seed"]
+    assert columns(where="run = 'r0' and experiment = 'a'") == ["lr", "same", "seed"]
+    assert "go without quotes" in served[1].ask("table", where='lr < "1e-3"')["warnings"][0]
+
+
+def test_a_zoom_shows_logged_points_and_says_what_it_leaves_out(served):
+    def panels(**view):
+        return served[1].ask("chart", tag="loss", where="experiment = 'a'", **view)["panels"]
+
+    assert [line["x"] for line in panels(group_by=["lr"], zoom=[9.9, 10.1])[0]["lines"]] == [[9, 10, 11]] * 2
+    assert panels(group_by=["lr"], zoom=[10.2, 10.4])[0]["lines"][0]["x"] == [10, 11]
+    assert [each["remark"] for each in panels(panel_by=["lr"], zoom=[9000, 9100])] == [None, "No points in this range."]
+    (negative,) = served[1].ask("chart", tag="loss - 2", runs=["a/r0"], log_y=True)["panels"]
+    assert "0 or less" in negative["remark"]
+
+
+def test_a_group_has_one_colour_in_the_panels_of_its_experiments(served):
+    chart = served[1].ask("chart", tag="loss", group_by=["lr"], panel_by=["experiment"])
+    assert [[line["colour"] for line in panel["lines"]] for panel in chart["panels"]] == [[0, 1], [0, 1]]
 
 
 def test_findings_names_and_diffs(served):
@@ -80,12 +117,13 @@ def test_a_chart_is_smoothed_from_every_point_and_keeps_its_spike(served):
     ws, board = served
     exact = dbimport.open(ws.db).scalars("loss", experiment="a", run="r0", smoothing=0.99).value
     (line,) = board.ask("chart", tag="loss", runs=["a/r0"], smoothing=0.99)["panels"][0]["lines"]
-    assert line["name"] == "a/r0" and len(line["x"]) < 3000 and max(line["raw"]["y"]) == 50
+    assert line["name"] == "a/r0" and len(line["x"]) < 6000 and max(line["raw"]) == 50
     assert line["y"] == pytest.approx(exact[line["x"]].tolist())
     (line,) = board.ask("chart", tag="loss", runs=["a/r0"], smoothing=0.99, zoom=[775.5, 778.5])["panels"][0]["lines"]
     assert line["x"] == [775, 776, 777, 778, 779] and line["y"] == pytest.approx(exact[775:780].tolist())
-    group = board.ask("chart", tag="loss", where="experiment = 'a'", group_by=["lr"])["panels"][0]["lines"][0]
-    assert group["label"] == "lr=0 (n=1-2)" and max(group["y"]) < 3 and max(group["envelope"]["high"]) == 50
+    chart = board.ask("chart", tag="loss", where="experiment = 'a'", group_by=["lr"])
+    assert chart["legend"][0]["label"] == "lr=0 (n=1-2)" and chart["panels"][0]["y_limits"][1] < 6
+    assert chart["notes"][-1] == "r0 logged 50 at step 777, far beyond the axis."
 
 
 @pytest.mark.parametrize(
@@ -94,22 +132,14 @@ def test_a_chart_is_smoothed_from_every_point_and_keeps_its_spike(served):
         {"where": "seed = 1", "smoothing": 0.5, "log_y": True},
         {"runs": ["a/r1", "a/r2"], "x": "time", "zoom": [10, 100]},
         {"runs": ["a/r1", "b/r2"], "log_x": True},
+        {"runs": ["a/r1"], "log_x": True, "zoom": [0, 100], "zoom_y": [-1, 3]},
+        {"group_by": ["seed"], "zoom": [1e6, 2e6]},
         {"group_by": ["lr"], "panel_by": ["experiment"], "band": "std"},
     ],
 )
 def test_the_copied_command_draws_the_same(served, view, tmp_path):
     chart = served[1].ask("chart", tag="loss", columns=1500, **view)
-    _, name, *arguments = shlex.split(chart["command"])
-    given = cli.commands[name].make_context(name, arguments).params
-    del given["path"], given["tags"]
-    axes = dbimport.open(given.pop("db")).plot(output=tmp_path / "p.png", **given)
-    for ax, panel in zip(axes if isinstance(axes, list) else [axes], chart["panels"], strict=True):
-        drawn = [line.get_ydata() for line in ax.lines if line.get_linewidth() == 1.5]
-        assert len(drawn) == len(panel["lines"])
-        for y, line in zip(drawn, panel["lines"], strict=True):
-            is_solid = ~pd.isna(y)
-            assert is_solid.any() and y[is_solid] == pytest.approx(pd.Series(line["y"])[is_solid].tolist())
-        assert (ax.get_xscale() == "log", ax.get_yscale() == "log") == ("log_x" in view, "log_y" in view)
+    assert_draws_the_same(chart["command"], chart, tmp_path)
 
 
 def test_downloads_have_every_point(served):
@@ -121,9 +151,13 @@ def test_downloads_have_every_point(served):
         return pd.read_csv(io.BytesIO(body))
 
     assert len(download(tags=["loss"], zoom=[1, 2])) == 70_000
-    groups = dbimport.open(ws.db).groups("loss", experiment="a", group_by="lr", smoothing=0.5)
+    spike = download(tags=["loss"], runs=["a/r0"], smoothing=0.9).iloc[777]
+    assert spike.value == 50 and spike.smoothed == pytest.approx(6.8, abs=0.1)
     found = download(tags=["loss"], where="experiment = 'a'", group_by=["lr"], smoothing=0.5)
-    assert found["mean"].tolist() == pytest.approx(groups["mean"].tolist())
+    for column, smoothing in (("mean", 0), ("smoothed_mean", 0.5)):
+        groups = dbimport.open(ws.db).groups("loss", experiment="a", group_by="lr", smoothing=smoothing)
+        assert found[column].tolist() == pytest.approx(groups["mean"].tolist())
+    assert download(table=True, settings=["momentum"]).momentum.isna().all()
     assert download(table=True, where="seed = 1", settings=["lr"]).lr.tolist() == [0, 1, 0, 1]
 
 

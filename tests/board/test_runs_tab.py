@@ -1,9 +1,11 @@
 """The Runs tab's page in real Chromium."""
 
+import contextlib
 import io
 import math
 import re
 import shlex
+import sqlite3
 
 import pytest
 from PIL import Image
@@ -11,7 +13,7 @@ from playwright.sync_api import expect
 
 import dbimport
 from tests import logs
-from tests.board import servers, test_browser
+from tests.board import servers, test_browser, walking
 from tests.board.runs_tab import opened
 
 pytestmark = test_browser.pytestmark
@@ -25,7 +27,7 @@ HOSTILE = "<img src=x onerror=top.injected=1><a href='x'>%{x}`&amp;"
 
 @pytest.fixture(scope="module")
 def context(browser):
-    """One for all tests, so that TensorBoard's script and plotly's come from its cache."""
+    """One for all tests, so that TensorBoard's script comes from its cache."""
     with browser.new_context(viewport={"width": 1280, "height": 900}) as shared:
         yield shared
 
@@ -76,13 +78,16 @@ def test_the_table_sorts_filters_and_completes(context, site):
         assert tab.csv("Download the table as CSV").run.tolist() == ["r10"]
         tab.filter("optimizer = '😀' or dept > 1")
         expect(tab.find("#where-error mark")).to_have_text("dept")
+        expect(tab.cells("run")).to_have_text(["r10"])
+        tab.where.fill("depth > 1")
+        tab.where.press("Tab")
+        expect(tab.where).to_have_value("depth > 1")
         tab.filter("depth > 99")
         expect(tab.find(".table-message")).to_contain_text("No run meets")
         expect(tab.find("#where-error")).to_be_empty()
-        tab.expect_failed_requests()
 
         routes = [url.rpartition("/")[2] for url in tab.requests]
-        assert routes.index("table") < min(routes.index("findings"), routes.index("plotly.min.js"))
+        assert routes.index("table") < routes.index("findings")
         assert tab.where.evaluate("() => [...document.fonts].some(face => face.status === 'loaded')")
 
 
@@ -110,8 +115,8 @@ def test_the_keyboard_selects_and_zooms_and_the_view_survives_a_reload(context, 
         expect(tab.find("#runs [aria-selected=true] [data-column=run]")).to_have_text(["r1", "r2"])
         expect(tab.where).to_have_value("depth < 10")
         expect(tab.find(".legend li")).to_have_text(["r1", "r2"])
-        layout = tab.plot("loss").evaluate("plot => plot.layout")
-        assert layout["yaxis"]["type"] == "log" and layout["xaxis"]["range"] == pytest.approx([1250, 3750], abs=1)
+        chart = tab.chart("loss")
+        assert chart["log_y"] and chart["panels"][0]["x_limits"] == pytest.approx([1150, 3850], abs=1)
         assert tab.page.url.partition("#")[2] == address.partition("#")[2]
 
         for button, background in [("Light", "rgb(255, 255, 255)"), ("Dark", "rgb(48, 48, 48)")]:
@@ -119,7 +124,7 @@ def test_the_keyboard_selects_and_zooms_and_the_view_survives_a_reload(context, 
             tab.page.get_by_role("menuitem", name=button).click()
             expect(tab.find("body")).to_have_css("background-color", background)
             colour = tab.row("r1").locator(".swatch").evaluate("swatch => getComputedStyle(swatch).backgroundColor")
-            expect(tab.find(".plot .js-line").first).to_have_css("stroke", colour)
+            expect(tab.find(".plot .line").first).to_have_css("stroke", colour)
 
 
 def test_learning_rates_are_in_order_of_size_and_no_number_is_broken_across_lines(context, ws):
@@ -145,22 +150,22 @@ def test_learning_rates_are_in_order_of_size_and_no_number_is_broken_across_line
 def test_groups_have_bands_and_everything_downloads(context, site):
     with opened(context, f"{site[1]}/sweep", smoothing=0.5) as tab:
         expect(tab.find(".legend li")).to_have_text(RUNS)
-        assert max(tab.traces("loss")[0]["y"]) == 50
+        assert max(tab.lines("loss")[0]["raw"]) == 50
         assert len(tab.csv("Download all shown tags as CSV")) == 3 * POINTS + 3000
 
         tab.frame.get_by_label("Group by").click()
         tab.frame.get_by_role("checkbox", name="optimizer").check()
         tab.page.keyboard.press("Escape")
         expect(tab.find(".legend li").first).to_have_text("optimizer=adam (n=1-2, over depth, odd name)")
-        expect(tab.find(".chart footer")).to_contain_text("Dotted where runs dropped out")
+        expect(tab.find(".chart footer")).to_contain_text("Dotted where it has fewer runs")
         expect(tab.find(".chart footer")).to_contain_text("Runs in one group differ in depth, odd name.")
-        (dotted, *_) = (trace for trace in tab.traces("loss") if "dash" in trace["line"])
-        assert 2800 < min(x for x, y in zip(dotted["x"], dotted["y"], strict=True) if y is not None) < 3100
-        assert tab.plot("loss").evaluate("plot => plot.layout.yaxis.range[1]") >= 50
+        dotted, area = (tab.find(part).first.bounding_box() for part in (".dotted", ".plot-area"))
+        assert 0.56 < (dotted["x"] - area["x"]) / area["width"] < 0.62
+        expect(tab.find(".chart footer")).to_contain_text("r1 logged 50 at step 777")
         assert set(tab.csv("Download as CSV").optimizer) == {"adam", "sgd"}
         picture = Image.open(io.BytesIO(tab.download("Download as PNG"))).convert("RGB")
         legend = picture.crop((0, picture.height - 200, picture.width, picture.height))
-        assert (0x12, 0xB5, 0xCB) in {colour for _, colour in legend.getcolors(1 << 16)}
+        assert (0x1F, 0x77, 0xB4) in {colour for _, colour in legend.getcolors(1 << 16)}
 
         tab.frame.get_by_label("Panel by").click()
         tab.frame.get_by_role("checkbox", name="odd name").check()
@@ -183,7 +188,7 @@ def test_names_stay_text(context, site):
             tab.button("Save").click()
         expect(tab.cells("labels")).to_have_text([HOSTILE] * 2)
         expect(tab.cells("note")).to_have_text([HOSTILE] * 2)
-        tab.find(".nsewdrag").hover()
+        tab.find(".plot-area").hover()
         expect(tab.find(".tooltip")).to_contain_text(f"{HOSTILE}22")
         tab.type_and_complete("img", "is not null and count(img", "> 0")
         tab.page.wait_for_url(re.compile("runs.where"))
@@ -199,8 +204,8 @@ def test_only_charts_in_sight_are_fetched(context, site):
         assert sum(url.endswith("/chart") for url in tab.requests) < 12 and tab.find(".chart").count() < 50
         tab.find(".cards-end").scroll_into_view_if_needed()
         tab.find("[data-tag=tag40]").scroll_into_view_if_needed()
-        expect(tab.find("[data-tag=tag40] .js-line")).to_have_count(1)
-        expect(tab.find("[data-tag=tag1] .js-line")).to_have_count(0)
+        expect(tab.find("[data-tag=tag40] .line")).to_have_count(1)
+        expect(tab.find("[data-tag=tag1] .line")).to_have_count(0)
         tab.frame.get_by_label("Filter tags").fill("g499$")
         expect(tab.find(".chart h2")).to_have_text(["tag499"])
 
@@ -215,29 +220,24 @@ def test_live_runs_edits_and_an_outage(context, ws):
         tab.row("a").click()
         expect(tab.row("b")).to_be_visible()
         expect(tab.find(".legend li")).to_have_text(["a"])
-        assert len(tab.traces("loss")[0]["x"]) < POINTS
+        assert len(tab.lines("loss")[0]["x"]) < POINTS
         for _ in range(2):
-            box = tab.find(".nsewdrag").bounding_box()
-            tab.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50)
-            tab.page.mouse.down()
-            tab.page.mouse.move(box["x"] + box["width"] * 0.55, box["y"] + 50, steps=3)
-            with tab.page.expect_response("**/chart"):
-                tab.page.mouse.up()
-            expect(tab.find(".chart")).to_have_attribute("aria-busy", "false")
-        expect(tab.find(".plot .point").first).to_be_visible()
-        steps = tab.traces("loss")[0]["x"]
-        assert steps == list(range(steps[0], steps[-1] + 1)) and 2500 < steps[0] < steps[-1] < 2750
+            tab.drag("loss", (0.5, 0.3), (0.55, 0.3))
+            tab.settle()
+        expect(tab.find(".plot .marker").first).to_be_visible()
+        steps = tab.lines("loss")[0]["x"]
+        assert steps == list(range(steps[0], steps[-1] + 1)) and 2490 < steps[0] < steps[-1] < 2800
 
-        tab.button("Note").click()
+        tab.button("Note").first.click()
         tab.page.keyboard.type("half")
         ws.append(logs.scalar(POINTS, 4321), run="a")
         expect(tab.cells("metric:last(loss)").first).to_have_text("4,321")
         tab.page.keyboard.type(" typed")
         tab.button("Save").click()
         expect(tab.cells("note")).to_have_text(["half typed", ""])
-        assert tab.traces("loss")[0]["x"] == steps
-        tab.find(".nsewdrag").dblclick()
-        logs.eventually(lambda: tab.traces("loss")[0]["x"][-1] == POINTS, seconds=20)
+        assert tab.lines("loss")[0]["x"] == steps
+        tab.find(".plot-area").dblclick()
+        logs.eventually(lambda: tab.lines("loss")[0]["x"][-1] == POINTS, seconds=20)
 
         tab.button("Hide").click()
         expect(tab.cells("run")).to_have_text(["b"])
@@ -273,6 +273,7 @@ def test_ten_thousand_runs_in_read_only_shards(context, ws):
     for file in ws.db.iterdir():
         file.chmod(0o444)
     with servers.ours(ws, prefix=logs.AS_ORDINARY_USER) as board, opened(context, board.url) as tab:
+        tab.page.goto(board.url)
         expect(tab.find("#run-count")).to_have_text("10,000 runs")
         expect(tab.find(".chart .warning")).to_contain_text("60 of 10,000")
         tab.row("r2").click()
@@ -284,3 +285,89 @@ def test_ten_thousand_runs_in_read_only_shards(context, ws):
         expect(tab.find(".selection")).to_contain_text("9,997 selected")
         expect(tab.button("Hide")).to_be_disabled()
         expect(tab.button("Hide")).to_have_attribute("title", "The database is read-only.")
+
+
+def test_expressions_are_columns_and_charts_and_a_dot_selects_its_run(context, site):
+    with opened(context, f"{site[1]}/sweep") as tab:
+        expect(tab.rows).to_have_count(4)
+        tab.button("Columns").click()
+        tab.button("Expression").click()
+        tab.add_expression("argmax(los)")
+        expect(tab.find("#expression-error mark")).to_have_text("los)")
+        tab.expect_failed_requests()
+        tab.add_expression("argmax(loss) + depth")
+        expect(tab.cells("metric:argmax(loss) + depth").first).to_have_text("785")
+
+        tab.button("Add a chart of an expression").click()
+        for part in ("mi", "lo"):
+            tab.page.keyboard.insert_text(part)
+            tab.page.keyboard.press("Tab")
+        tab.page.keyboard.press("Enter")
+        expect(tab.card("min(loss)").locator(".dot")).to_have_count(3)
+        expect(tab.card("min(loss)")).to_contain_text("'r10'. The first has no number as its depth")
+        box = tab.find(".dot").nth(1).bounding_box()
+        tab.page.mouse.click(box["x"] + 4, box["y"] + 4)
+        expect(tab.find("#runs [aria-selected=true] [data-column=run]")).to_have_text(["r2"])
+        assert tab.csv("Download as CSV", "min(loss)").x.tolist() == [8, 9, 10]
+        tab.button("against depth").click()
+        tab.frame.get_by_role("dialog").get_by_text("optimizer").click()
+        expect(tab.card("min(loss)").locator(".x-tick")).to_have_text(["adam", "sgd"])
+
+
+def test_a_selection_outlives_a_filter_and_values_are_told_apart(context, ws):
+    runs = [f"a_long_name_of_a_run_with_lr_0.001_and_batch_128_and_seed_{number:02}" for number in range(40)]
+    for run, value in zip(runs, ["1", '"1"', "null", '"null"'] * 10, strict=True):
+        ws.write(logs.scalar(0), run=run)
+        ws.write(b'{"kind": %s}' % value.encode(), run=run, name="config.json")
+    ws.reload()
+    with servers.ours(ws) as board, opened(context, board.url, selected=["gone"]) as tab:
+        expect(tab.find(".warnings")).to_contain_text("no longer here: gone")
+        tab.find(".table-scroller").evaluate("table => table.scrollTop = 500")
+        tab.button("kind").click()
+        expect(tab.row(runs[0])).to_be_in_viewport()
+        for number in range(4):
+            tab.filter(f"run like '*_0{number}'")
+            tab.row(runs[number]).click()
+        expect(tab.find(".selection")).to_contain_text("4 selected, 3 not listed")
+        expect(tab.find("#diff .setting td")).to_have_text(["1", '"1"', "null", '"null"'])
+        expect(tab.find("#diff .setting td").last).to_be_in_viewport(ratio=1)
+        tab.find(".more").click()
+        expect(tab.frame.get_by_label("Settings", exact=True)).to_have_text('kind"null"')
+
+
+def test_no_edit_is_lost_or_made_unseen(context, ws):
+    ws.write(logs.scalars(range(100)))
+    ws.reload()
+    with servers.ours(ws) as board, opened(context, board.url, where="no_such > 1", selected=["run"]) as tab:
+        note = tab.frame.get_by_label("Note", exact=True)
+        for before, after in (("", "first"), ("first", "second")):
+            tab.button("Note").first.click()
+            expect(note).to_have_value(before)
+            note.fill(after)
+            tab.button("Save").click()
+            expect(tab.cells("note")).to_have_text([after])
+
+        tab.button("Note").first.click()
+        note.fill("mine")
+        dbimport.open(ws.db).annotate(run="run", note="theirs")
+        tab.button("Save").click()
+        expect(tab.find(".problem")).to_contain_text("It now reads: “theirs”")
+        with contextlib.closing(sqlite3.connect(ws.db)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            tab.button("Save").click()
+            expect(tab.find("dialog")).to_contain_text("Waiting for another program's lock")
+            tab.button("Cancel").click()
+            expect(tab.find("dialog")).to_have_count(0)
+        tab.expect_failed_requests()
+
+        tab.drag("loss", (0.8, 0.5), (1, 0.5))
+        tab.settle()
+        ws.append(logs.scalars(range(100, 200), since=1100))
+        ws.reload()
+        tab.reload_data()
+        logs.eventually(lambda: tab.chart("loss")["panels"][0]["x_limits"][1] > 199, seconds=20)
+        assert ws.column("SELECT note FROM notes") == ["theirs"]
+
+
+def test_a_short_random_walk(context, ws):
+    walking.walk(ws, context, moves=14, seed=1, address_share=0)

@@ -1,1 +1,1 @@
-"""The Runs tab: routes that give what analysis/ computes, and in static/ the page that shows it."""
+"""The Runs tab: routes over Database, and in static/ the page that shows their answers."""

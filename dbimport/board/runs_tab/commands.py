@@ -1,65 +1,50 @@
-"""The `dbimport plot` command that draws the same as a chart."""
+"""The command that gives what a call of Database gives."""
 
 import contextlib
+import inspect
 import itertools
 import shlex
+from typing import Any
 
-from dbimport.board.runs_tab.views import View
-from dbimport.database import select
+from dbimport.database import Database, select
 from dbimport.errors import UsageError
-from dbimport.runs.selection import Selection, chosen_runs, hidden_runs
-from dbimport.series.curves import EVERYWHERE
-from dbimport.store.read import tags
+from dbimport.runs.selection import chosen_runs, hidden_runs
 from dbimport.store.read.snapshot import RunRow, Snapshot
 
-_Option = tuple[str, str | None]
+
+def spelled(method: str, keywords: dict[str, Any]) -> str:
+    """Each keyword is a flag, and is left out where it has its default."""
+    parameters = inspect.signature(getattr(Database, method)).parameters
+    words = ["dbimport", method]
+    for name, value in keywords.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name == "missing":
+            words += [] if value else ["--no-missing"]
+        elif not value or (name in parameters and value == parameters[name].default):
+            continue
+        elif value is True:
+            words.append(flag)
+        elif name in ("xlim", "ylim"):
+            words += [flag, ":".join("" if limit is None else repr(limit) for limit in value)]
+        else:
+            words += [
+                word for each in (value if isinstance(value, list | tuple) else [value]) for word in (flag, str(each))
+            ]
+    return shlex.join(words)
 
 
-def plot(state: Snapshot, db: str, view: View, runs: list[RunRow]) -> str:
-    design = view.design()
-    tag = view.field("tag", str) or ""
-    options: list[_Option] = [("--db", db), ("--tag", tag), *_choosing(state, view, tag, runs)]
-    options += [("--group-by", name) for name in design.grouping.by]
-    options += [("--panel-by", name) for name in design.panel_by]
-    if design.grouping.is_given and design.band != "ci":
-        options.append(("--band", design.band))
-    if design.tracing.x != "step":
-        options.append(("--x", design.tracing.x))
-    if design.tracing.smoothing:
-        options.append(("--smoothing", repr(design.tracing.smoothing)))
-    if design.viewport.zoom != EVERYWHERE:
-        options.append(("--xlim", ":".join(map(repr, design.viewport.zoom))))
-    options += [(flag, None) for flag, name in (("--log", "log_y"), ("--log-x", "log_x")) if view.flag(name)]
-    return shlex.join(["dbimport", "plot", *(word for option in options for word in option if word is not None)])
-
-
-def _choosing(state: Snapshot, view: View, tag: str, runs: list[RunRow]) -> list[_Option]:
-    """The shortest of a few ways that chooses just these runs. The server may have narrowed them too."""
-    hidden = bool(hidden_runs(state, runs))
-    experiments = tuple(sorted({run.experiment for run in runs}))
-    if len(experiments) == len(state.experiments()):
-        experiments = ()
-    names = tuple(dict.fromkeys(run.name for run in runs))
-    where = None if view.texts("runs") else view.where
-    ways = [
-        select(None, {"where": where, "hidden": hidden})._replace(experiments=experiments),
-        Selection(experiments, names, hidden=hidden),
-    ]
-    for way in ways:
+def choosing(state: Snapshot, where: str | None, runs: list[RunRow]) -> dict[str, Any]:
+    """The shortest of a few selections that choose just these runs. The server may have narrowed them too."""
+    experiments = sorted({run.experiment for run in runs})
+    shared: dict[str, Any] = {"hidden": bool(hidden_runs(state, runs))}
+    if len(experiments) < len(state.experiments()):
+        shared["experiment"] = experiments
+    names = list(dict.fromkeys(run.name for run in runs))
+    for way in (shared | {"where": where}, shared | {"run": names}):
         with contextlib.suppress(UsageError):
-            if {each.run for each in tags.scalar_tags_named(state, chosen_runs(state, way), tag)} == set(runs):
-                return _as_options(way)
-    return [("--where", _listing(runs)), ("--hidden", None)]
-
-
-def _as_options(selection: Selection) -> list[_Option]:
-    options: list[_Option] = [("--experiment", name) for name in selection.experiments]
-    options += [("--run", name) for name in selection.runs]
-    if selection.where:
-        options.append(("--where", selection.where.text))
-    if selection.hidden:
-        options.append(("--hidden", None))
-    return options
+            if set(chosen_runs(state, select(None, way))) == set(runs):  # type: ignore[arg-type]
+                return way
+    return {"where": _listing(runs), "hidden": True}
 
 
 def _listing(runs: list[RunRow]) -> str:

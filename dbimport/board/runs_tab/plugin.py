@@ -2,33 +2,38 @@
 
 import contextlib
 import functools
-import importlib.metadata
 import json
+import logging
 import mimetypes
 import sqlite3
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import cachetools
 from tensorboard import plugin_util
 from tensorboard.backend import http_util
+from tensorboard.errors import PublicError
 from tensorboard.plugins import base_plugin
 from werkzeug.wrappers import Request, Response
 from werkzeug.wsgi import wrap_file
 
 from dbimport.board import lanes
+from dbimport.board.mending import RUNS_TAB
 from dbimport.board.naming import Naming, Scope
 from dbimport.board.runs_tab import charts, tables
-from dbimport.board.runs_tab.page import Page
+from dbimport.board.runs_tab.page import ConflictError, Page
 from dbimport.board.runs_tab.permissions import Permissions
 from dbimport.board.runs_tab.tables import Json
 from dbimport.board.runs_tab.views import View
-from dbimport.errors import DbImportError, UsageError, explain
+from dbimport.errors import DbImportError, SqliteCode, UsageError, explain, sqlite_code
 from dbimport.export import formats
 from dbimport.store.read import snapshot
+
+logger = logging.getLogger(__name__)
 
 _ANSWER_BYTES = 32_000_000
 
@@ -56,7 +61,6 @@ class Cache:
 _Handler = Callable[[Request], Response]
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
-_LIBRARY_SECONDS = 86400  # for which a browser keeps the chart library
 
 
 class Loader(base_plugin.TBLoader):  # type: ignore[misc]
@@ -68,7 +72,7 @@ class Loader(base_plugin.TBLoader):  # type: ignore[misc]
 
 
 class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
-    plugin_name = "dbimport_runs"
+    plugin_name = RUNS_TAB
 
     def __init__(self, db: str, scope: Scope, permissions: Permissions) -> None:
         self._db = db
@@ -88,14 +92,15 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
             "/table": tables.table,
             "/findings": tables.findings,
             "/diff": tables.diff,
+            "/details": tables.details,
+            "/kind": charts.kind,
             "/tags": charts.tag_names,
             "/chart": charts.chart,
         }
         handlers: dict[str, _Handler] = {route: functools.partial(self._ask, each) for route, each in questions.items()}
         handlers |= {"/state": self._state, "/download": self._download, "/annotate": self._annotate}
         for file in Path(__file__).with_name("static").iterdir():
-            handlers[f"/static/{file.name}"] = functools.partial(_serve_file, file, 0)
-        handlers["/static/plotly.min.js"] = _serve_chart_library
+            handlers[f"/static/{file.name}"] = functools.partial(_serve_file, file)
         return {route: Request.application(_with_errors_as_json(handler)) for route, handler in handlers.items()}
 
     @contextlib.contextmanager
@@ -136,7 +141,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         with contextlib.ExitStack() as on_failure:
             file = on_failure.enter_context(tempfile.TemporaryFile())
             with self._page(request) as (page, _):
-                answer = tables.run_table_of(page, view).as_answer() if is_table else charts.points(page, view)
+                answer = tables.as_shown(page, view) if is_table else charts.points(page, view)
                 formats.write(answer, file, "csv")
             on_failure.pop_all()
         headers = _HEADERS | {
@@ -152,6 +157,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         view = _view_of(request)
         with self._page(request) as (page, _):
             chosen = page.within(page.named(view.texts("runs")))
+        chosen.expected_notes = view.field("expected_notes", dict) or {}
         changed = chosen.annotate(
             label=view.texts("label"), unlabel=view.texts("unlabel"), note=view.field("note", str)
         )
@@ -179,19 +185,30 @@ def _with_errors_as_json(handler: _Handler) -> _Handler:
         try:
             return handler(request)
         except (DbImportError, sqlite3.Error, OSError) as error:
-            body = _encoded({"error": explain(error), "position": getattr(error, "position", None)})
-            return _respond(body, 400 if isinstance(error, UsageError) else 503)
+            return _failure(request, explain(error), _status(error), getattr(error, "position", None))
+        except PublicError:
+            raise  # which TensorBoard answers
+        except Exception as error:
+            logger.exception("The Runs tab failed to answer %s.", request.path)
+            return _failure(request, f"The server failed, and its log has the details: {error!r}", 500)
 
     return handle
 
 
-def _serve_file(file: Path, seconds: int, request: Request) -> Response:
+def _failure(request: Request, cause: str, status: int, position: int | None = None) -> Response:
+    """The page reads a failed download from a frame, in which each browser shows JSON its own way."""
+    if request.path.endswith("/download"):
+        return Response(cause, status, _HEADERS, mimetype="text/plain")
+    return _respond(_encoded({"error": cause, "position": position}), status)
+
+
+def _status(error: Exception) -> int:
+    if isinstance(error, UsageError):
+        return HTTPStatus.CONFLICT if isinstance(error, ConflictError) else HTTPStatus.BAD_REQUEST
+    return HTTPStatus.LOCKED if sqlite_code(error) == SqliteCode.BUSY else HTTPStatus.SERVICE_UNAVAILABLE
+
+
+def _serve_file(file: Path, request: Request) -> Response:
     mime_type, _ = mimetypes.guess_type(file.name)
-    response: Response = http_util.Respond(request, file.read_bytes(), mime_type, expires=seconds)
+    response: Response = http_util.Respond(request, file.read_bytes(), mime_type)
     return response
-
-
-def _serve_chart_library(request: Request) -> Response:
-    """From plotly's wheel, whose Python is never loaded."""
-    script = importlib.metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    return _serve_file(Path(str(script)), _LIBRARY_SECONDS, request)

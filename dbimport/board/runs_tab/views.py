@@ -1,22 +1,13 @@
 """What the page asks for. It sends one JSON object, of which each route reads the fields that it needs."""
 
 import json
-import math
-from typing import TypeVar, cast, get_args
+from typing import Any, TypeVar
 
-from dbimport.charts.lines import BandKind, Viewport
-from dbimport.charts.panels import Design
+from dbimport.charts.scales import LARGEST_LIMIT, Limits
 from dbimport.common import names
 from dbimport.errors import UsageError
-from dbimport.runs.grouping import Grouping
-from dbimport.series.curves import EVERYWHERE, Span
-from dbimport.series.tracing import Tracing
-from dbimport.store.scalars.reading import Landmark
-from dbimport.tables.ranking import Metric
 
 T = TypeVar("T")
-
-_COLUMNS = range(100, 2001)
 
 
 class View:
@@ -53,35 +44,35 @@ class View:
     def where(self) -> str | None:
         return text if (text := self.field("where", str)) and text.strip() else None
 
-    def metrics(self) -> list[Metric] | None:
-        """Each is a pair such as ["min", "val/loss"]. None: the server chooses."""
-        pairs = self.field("metrics", list)
-        if pairs is None:
-            return None
-        for pair in pairs:
-            if not (isinstance(pair, list) and len(pair) == 2 and pair[0] in get_args(Landmark)):
-                raise UsageError('A metric is a pair such as ["min", "val/loss"].')
-        return list(dict.fromkeys(Metric(which, *names.globs([tag])) for which, tag in pairs))
+    @property
+    def tracing(self) -> dict[str, Any]:
+        """Keywords of any method of Database that reads curves."""
+        return {
+            "x": self.field("x", str) or "step",
+            "smoothing": self.field("smoothing", float) or 0.0,
+            "repeats": self.field("repeats", str) or None,
+        }
 
-    def tracing(self) -> Tracing:
-        return Tracing(self.field("x", str) or "step", self.field("smoothing", float) or 0.0)
+    @property
+    def figure(self) -> dict[str, Any]:
+        """Keywords of Database.plot. A chart, its download and its command all come from these."""
+        return self.tracing | {
+            "group_by": self.texts("group_by"),
+            "panel_by": self.texts("panel_by"),
+            "band": self.field("band", str) or "ci",
+            "log": self.flag("log_y"),
+            "log_x": self.flag("log_x"),
+            "xlim": self._limits("zoom", self.flag("log_x")),
+            "ylim": self._limits("zoom_y", self.flag("log_y")),
+        }
 
-    def design(self) -> Design:
-        columns = min(max(self.field("columns", int) or 600, _COLUMNS[0]), _COLUMNS[-1])
-        return Design(
-            tracing=self.tracing(),
-            grouping=Grouping(self.texts("group_by")),
-            band=cast(BandKind, self.field("band", str) or "ci"),
-            panel_by=self.texts("panel_by"),
-            viewport=Viewport(columns, self.flag("log_x"), self._zoom()),
-            has_envelopes=True,
-        )
+    def _limits(self, name: str, is_log: bool) -> Limits:
+        """A limit that the axis cannot have, such as 0 once it is logarithmic, is left open."""
+        ends = self.field(name, list) or [None, None]
+        if len(ends) != 2 or not all(type(end) in (int, float, type(None)) for end in ends):
+            raise UsageError("A zoom is a lower and a higher limit.")
+        return tuple(float(end) if end is not None and _is_possible(end, is_log) else None for end in ends)
 
-    def _zoom(self) -> Span:
-        ends = self.field("zoom", list)
-        if ends is None:
-            return EVERYWHERE
-        are_numbers = all(type(end) in (int, float) and abs(end) < 1e300 and math.isfinite(end) for end in ends)
-        if len(ends) != 2 or not are_numbers or ends[0] >= ends[1]:
-            raise UsageError("The zoom is a lower and a higher x.")
-        return Span(float(ends[0]), float(ends[1]))
+
+def _is_possible(limit: float, is_log: bool) -> bool:
+    return (limit > 0 or not is_log) and (limit == 0 or 1 / LARGEST_LIMIT <= abs(limit) <= LARGEST_LIMIT)

@@ -63,6 +63,9 @@ def extract(target: sqlite3.Connection, shards: list[ChosenRuns]) -> dict[tuple[
         new_ids.update({(index, run_id): copier.new_id("run_id", run_id) for run_id in shard.runs})
     import_times = [shard.source.execute("SELECT last_import FROM _state").fetchone()[0] for shard in shards]
     target.execute("UPDATE _state SET last_import = ?", (min(filter(None, import_times), default=None),))
+    catalog.set_definitions(
+        target, dict(pair for shard in shards for pair in catalog.definitions(shard.source).items())
+    )
     return new_ids
 
 

@@ -4,6 +4,7 @@ Every id is translated on the way. Those of shared rows go through a map, since 
 All others are shifted past the target's highest.
 """
 
+import logging
 import sqlite3
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ from dbimport.store.edit import editing, imported
 from dbimport.store.joins import rules
 from dbimport.store.scalars import copying
 from dbimport.store.tables import Owner, Table
+
+logger = logging.getLogger(__name__)
 
 _COPIED_ROW_FOR_ROW = (Owner.RUN, Owner.FILE, Owner.SERIES, Owner.ITEM)
 _DIRECTORIES_KNOWN_TWICE = """
@@ -52,6 +55,7 @@ def _copy(target: sqlite3.Connection) -> None:
         _copy_table(target, table, translations)
     _reexamine_sources_with_other_options(target)
     _keep_the_older_import_time(target)
+    _merge_definitions(target)
 
     for table in tables.owned_by(Owner.SHARED):
         target.execute(f"DROP TABLE new_{table.id_column}")
@@ -99,6 +103,14 @@ def _keep_the_older_import_time(target: sqlite3.Connection) -> None:
         "UPDATE main._state SET last_import = (SELECT min(last_import) FROM "
         "(SELECT last_import FROM main._state UNION ALL SELECT last_import FROM other._state))"
     )
+
+
+def _merge_definitions(target: sqlite3.Connection) -> None:
+    ours = catalog.definitions(target, "main._state")
+    theirs = catalog.definitions(target, "other._state")
+    for name in sorted(name for name in ours if theirs.get(name, ours[name]) != ours[name]):
+        logger.warning("%r stays defined as %s. The other database defines it as %s.", name, ours[name], theirs[name])
+    catalog.set_definitions(target, theirs | ours)
 
 
 def _merge_sources(target: sqlite3.Connection) -> dict[int, int]:

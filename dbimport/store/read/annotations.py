@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from dbimport.settings.model import Layer, Settings
-from dbimport.store import earlier_formats, hparams, setting_layers
+from dbimport.store import catalog, earlier_formats, hparams, setting_layers
 from dbimport.store.read.snapshot import RunRow, Snapshot
 
 
@@ -51,3 +51,8 @@ def logged(state: Snapshot, runs: Iterable[RunRow], as_settings: bool) -> dict[R
             by_id[run_id][name] = hparams.typed(value, value_type)
         found.update({runs_by_id[run_id]: settings for run_id, settings in by_id.items() if run_id in runs_by_id})
     return found
+
+
+def definitions(state: Snapshot) -> dict[str, str]:
+    """The expression of each name that `define` has stored."""
+    return {name: text for each in state.connections for name, text in catalog.definitions(each).items()}

@@ -165,3 +165,13 @@ def scalar_tags_named(state: Snapshot, runs: Iterable[RunRow], name: str) -> lis
         for run_id, plugin, tag_id in connection.execute(sql, (name,))
         if run_id in runs_by_id
     ]
+
+
+def is_scalar_name(state: Snapshot, name: str) -> bool:
+    sql = "SELECT 1 FROM Tags WHERE tag_name = ? AND kind = 'scalar'"
+    return any(connection.execute(sql, (name,)).fetchone() for connection in state.connections)
+
+
+def all_names(state: Snapshot) -> set[str]:
+    """Of tags of any kind."""
+    return {name for each in state.connections for (name,) in each.execute("SELECT DISTINCT tag_name FROM Tags")}

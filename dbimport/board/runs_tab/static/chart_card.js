@@ -1,40 +1,43 @@
-/** One tag's card: its panels, legend, remarks and buttons. */
-
-import { BAND_NAMES } from "./chart_options.js";
-import { colourOf, freeSlot } from "./colours.js";
-import { element, fill, iconButton, swatch, widenButton } from "./dom.js";
+/** The card of one tag or expression: its drawing, and its buttons. */
+import { settingChooser } from "./chart_options.js";
+import { element, iconButton } from "./dom.js";
+import { Drawing } from "./drawing.js";
 import { copyText, downloadCanvas, downloadCsv } from "./exports.js";
-import { hasDropouts } from "./figure.js";
-import { placeholder, toast, warning } from "./notices.js";
+import { placeholder, toast } from "./notices.js";
 import { pictureOf } from "./picture.js";
-import { loadPlotly, Plot } from "./plot.js";
 import { Question, Queue } from "./server.js";
-import { chartedRuns, data, view } from "./state.js";
-import { compare } from "./values.js";
+import { chartedRuns, data, toggled, view } from "./state.js";
+import { widenButton } from "./widening.js";
 
 /** The view's fields that a chart depends on. */
-export const CHART_FIELDS = ["x", "logX", "logY", "smoothing", "groupBy", "band", "panelBy", "zooms"];
-
-const MOST_PANELS = 48;
-const COLUMNS = 800; // into which the server thins a line
+export const CHART_FIELDS = "x logX logY smoothing repeats groupBy band panelBy zooms charts wide".split(" ");
 
 const requests = new Queue(3);
-const groupSlots = new Map(); // so that a group has one colour in every chart
-view.watch(["groupBy"], () => groupSlots.clear());
 
 /** The fields of a request that all charts share. */
 export function chartFields() {
-  const { x, smoothing, band, logX, logY, groupBy, panelBy } = view;
-  return { ...chartedRuns(), x, smoothing, band, log_x: logX, log_y: logY, group_by: groupBy, panel_by: panelBy };
+  const { x, smoothing, repeats, band, logX, logY, groupBy, panelBy } = view;
+  return {
+    ...chartedRuns(),
+    x,
+    smoothing,
+    repeats,
+    band,
+    log_x: logX,
+    log_y: logY,
+    group_by: groupBy,
+    panel_by: panelBy,
+  };
 }
 
 export class ChartCard {
   #tag;
   #isInSight = false;
   #chart = null; // the server's answer, with the `fields` that it answers
-  #plots = [];
-  #panels = element("div", { class: "panels" });
-  #footer = element("footer");
+  #drawing;
+  #widen;
+  #ownControls = element("div", { class: "own-controls" });
+  #ownKey = null; // of what those controls show
   #unzoom = iconButton("fit", "Reset the zoom", () => this.#zoomTo(null));
   #exports = [
     iconButton("download", "Download as CSV", () => downloadCsv({ ...this.#chart.fields, tags: [this.#tag] })),
@@ -53,11 +56,16 @@ export class ChartCard {
 
   constructor(tag) {
     this.#tag = tag;
+    this.#drawing = new Drawing(tag, {
+      onZoom: (limits) => this.#zoomTo(limits),
+      onPick: (run) => view.set({ selected: toggled(view.selected, run, !view.selected.includes(run)) }),
+    });
     this.element = element("article", { class: "card chart", "data-tag": tag, "aria-label": tag });
+    this.#widen = widenButton(this.element, tag);
     const title = element("h2", { class: "clipped", title: tag }, tag);
-    const header = element("header", {}, title, this.#unzoom, this.#exports, widenButton(this.element));
-    this.element.append(header, this.#panels, this.#footer);
-    this.#empty(null);
+    const header = element("header", {}, title, this.#ownControls, this.#unzoom, this.#exports, this.#widen.element);
+    this.element.append(header, ...this.#drawing.elements);
+    this.#forget();
     this.update();
   }
 
@@ -69,133 +77,96 @@ export class ChartCard {
       this.update();
     } else {
       this.#question.forget();
-      this.#chart = null;
-      this.#plots.forEach((plot) => plot.clear());
-      for (const each of this.#exports) each.disabled = true;
+      this.#drawing.clear();
+      this.#forget();
     }
   }
 
   update() {
-    const zoom = view.zooms.find(({ tag }) => tag === this.#tag);
+    const own = view.charts.find(({ tag }) => tag === this.#tag);
+    const zoom = this.#zoom();
     this.#unzoom.hidden = !zoom;
-    if (!this.#isInSight || !data.table?.runs.length) return;
-    this.#question.ask({ ...chartFields(), tag: this.#tag, zoom: zoom && [zoom.low, zoom.high], columns: COLUMNS });
+    this.#widen.update();
+    this.#showOwnControls(own);
+    if (!this.#isInSight || !data.table) return;
+    const fields = { ...chartFields(), tag: this.#tag, zoom: zoom && [zoom.low, zoom.high], zoom_y: zoom?.y };
+    // A click on a dot selects its run, so the other dots must stay.
+    if (own?.against) Object.assign(fields, { ...data.filter, runs: [], x: own.against, log_x: Boolean(own.logX) });
+    this.#question.ask(fields);
   }
 
-  async draw() {
-    if (!this.#chart) return;
-    try {
-      await loadPlotly();
-    } catch (error) {
-      this.#question.forget(); // so that the next poll tries again
-      this.#empty(placeholder("This chart could not be drawn.", error.message));
+  draw() {
+    const chart = this.#chart;
+    if (!chart) return;
+    if (!chart.panels.length) {
+      this.#drawing.showInstead(placeholder("There are no points to draw."), chart.warnings);
+      this.#forget();
+      return;
     }
-    if (!this.#chart) return;
-
-    const { panels, fields, warnings } = this.#chart;
-    if (panels.some((panel) => panel.lines.length)) {
-      this.#drawPanels(this.#colouredPanels(), fields);
-    } else {
-      this.#empty(placeholder(fields.zoom ? "There are no points in this range." : "There are no points to draw."));
-      fill(this.#footer, warnings.map(warning));
-    }
-  }
-
-  #drawPanels(panels, fields) {
-    if (panels.length !== this.#plots.length) {
-      this.#plots.forEach((plot) => plot.destroy());
-      this.#plots = panels.map(() => new Plot(this.#tag, (span) => this.#zoomTo(span)));
-      fill(
-        this.#panels,
-        this.#plots.map((plot) => plot.element),
-      );
-    }
-    this.element.classList.toggle("wide", panels.length > 1);
-    panels.forEach((panel, at) => this.#plots[at].draw(panel, fields));
+    this.element.classList.toggle("wide", chart.panels.length > 1);
+    this.#drawing.show(chart);
     for (const each of this.#exports) each.disabled = false;
-
-    const entries = legendOf(panels).map(({ text, colour }) =>
-      element("li", { title: text }, swatch(colour), element("span", { class: "clipped" }, text)),
-    );
-    const legend = element("ul", { class: "legend", "aria-label": "Legend" }, entries);
-    const scrollTop = this.#footer.querySelector(".legend")?.scrollTop ?? 0;
-    fill(this.#footer, legend, element("small", {}, remarksOn(panels, fields)), this.#warnings().map(warning));
-    legend.scrollTop = scrollTop;
   }
 
-  #warnings() {
-    const { panels, warnings } = this.#chart;
-    const tooMany = panels.length > MOST_PANELS ? [`This shows ${MOST_PANELS} of ${panels.length} panels.`] : [];
-    return [...warnings, ...tooMany];
-  }
-
-  #colouredPanels() {
-    const slotOf = (line) => {
-      if (!line.n) return data.colourSlots.get(line.name) ?? line.colour;
-      if (!groupSlots.has(line.name)) groupSlots.set(line.name, freeSlot(line.colour, [...groupSlots.values()]));
-      return groupSlots.get(line.name);
+  /** A chart that the viewer has added can be removed, and one of a number has an x of its own. */
+  #showOwnControls(own) {
+    if (JSON.stringify(own) === this.#ownKey) return;
+    this.#ownKey = JSON.stringify(own);
+    this.#ownControls.replaceChildren();
+    if (!own) return;
+    const replace = (...charts) => {
+      const zooms = view.zooms.filter(({ tag }) => tag !== this.#tag);
+      view.set({ zooms, charts: view.charts.flatMap((each) => (each.tag === this.#tag ? charts : [each])) });
     };
-    return this.#chart.panels.slice(0, MOST_PANELS).map((panel) => ({
-      ...panel,
-      lines: panel.lines.map((line) => ({ ...line, colour: colourOf(slotOf(line)) })),
-    }));
+    if (own.against) {
+      const onchange = ({ target }) => replace({ ...own, logX: target.checked });
+      const box = element("input", { type: "checkbox", checked: Boolean(own.logX), onchange });
+      const against = settingChooser(own.against, (name) => replace({ tag: own.tag, against: name }));
+      this.#ownControls.append(against, element("label", { class: "check" }, box, "Log"));
+    }
+    this.#ownControls.append(iconButton("close", "Remove this chart", () => replace()));
   }
 
   /** While the server is away the drawing stays, dimmed, and the banner says why. */
   #onError(error) {
-    if (error.isPassing && this.#chart) this.element.ariaBusy = true;
-    else this.#empty(placeholder("This chart could not be drawn.", error.message));
+    if (error.isPassing && this.#chart) {
+      this.element.ariaBusy = true;
+      return;
+    }
+    this.#drawing.showInstead(placeholder("This chart could not be drawn.", error.message));
+    this.#forget();
   }
 
-  #empty(message) {
+  #forget() {
     this.#chart = null;
-    this.#plots.forEach((plot) => plot.destroy());
-    this.#plots = [];
-    fill(this.#panels, message);
-    fill(this.#footer);
     for (const each of this.#exports) each.disabled = true;
   }
 
-  #zoomTo(span) {
+  #zoom() {
+    return view.zooms.find(({ tag }) => tag === this.#tag);
+  }
+
+  /** A zoom that takes in the last point is left open on the right, so that it follows a live run. */
+  #zoomTo(limits) {
     const others = view.zooms.filter(({ tag }) => tag !== this.#tag);
-    view.set({ zooms: span ? [...others, { tag: this.#tag, ...span }] : others });
+    if (!limits || !this.#chart) {
+      view.set({ zooms: others });
+      return;
+    }
+    const zoom = { tag: this.#tag, low: null, high: null, ...this.#zoom() };
+    if (limits.x) {
+      const [low, high] = limits.x;
+      const last = Math.max(...this.#chart.panels.flatMap((panel) => panel.lines.map((line) => line.x.at(-1))));
+      Object.assign(zoom, { low, high: low < last && last <= high ? null : high });
+    }
+    view.set({ zooms: [...others, limits.y ? { ...zoom, y: limits.y } : zoom] });
   }
 
   async #downloadPicture() {
-    const panels = this.#colouredPanels();
-    const { fields } = this.#chart;
-    const remarks = [remarksOn(panels, fields), ...this.#warnings()].filter(Boolean);
     try {
-      downloadCanvas(
-        await pictureOf({ title: this.#tag, panels, fields, legend: legendOf(panels), remarks }),
-        this.#tag,
-      );
+      downloadCanvas(await pictureOf(this.#tag, this.#chart), this.#tag);
     } catch (error) {
       toast(`The picture could not be made. ${error.message}`);
     }
   }
-}
-
-/** Runs are in order of name. Groups come from the server in order of their settings' values. */
-function legendOf(panels) {
-  const lines = panels.flatMap((panel) => panel.lines);
-  if (!lines.some((line) => line.n)) lines.sort((a, b) => compare(a.name, b.name));
-  const entries = lines.map((line) => [line.label ?? line.name, line.colour]);
-  return [...new Map(entries)].map(([text, colour]) => ({ text, colour }));
-}
-
-/** What a reader must know to read the lines rightly. */
-function remarksOn(panels, { band, smoothing }) {
-  const lines = panels.flatMap((panel) => panel.lines);
-  const bins = Math.max(...panels.map((panel) => panel.bins ?? 0));
-  const remarks = [
-    lines.some((line) => line.n) && `Mean, with band: ${BAND_NAMES[band]}.`,
-    lines.some(hasDropouts) && "Dotted where runs dropped out.",
-    smoothing > 0 && `Smoothed by ${smoothing}.`,
-    bins > 0 && `Each run was averaged in up to ${bins} bins.`,
-    lines.some((line) => line.raw) && "Faint: as logged.",
-    lines.some((line) => line.envelope) && "Faint: the extremes as logged.",
-    lines.some((line) => line.y.includes(null)) && "Gaps: no finite value.",
-  ];
-  return remarks.filter(Boolean).join(" ");
 }

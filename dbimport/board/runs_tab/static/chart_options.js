@@ -4,7 +4,15 @@ import { button, debounced, element, fill, icon } from "./dom.js";
 import { openPicker, settingsSection } from "./pickers.js";
 import { data, view } from "./state.js";
 
-export const BAND_NAMES = { ci: "95% confidence interval", std: "± standard deviation", range: "min to max" };
+const REPEATS = {
+  "": "As logged",
+  last: "The last",
+  first: "The first",
+  mean: "Their mean",
+  min: "The lowest",
+  max: "The highest",
+};
+const BAND_NAMES = { ci: "95% confidence interval", std: "± standard deviation", range: "min to max" };
 
 export function chartOptions() {
   return element(
@@ -16,6 +24,7 @@ export function chartOptions() {
     field("Horizontal axis", axisChooser()),
     element("div", { class: "side-by-side" }, flag("logX", "Log x"), flag("logY", "Log y")),
     field("Smoothing", smoothingControls()),
+    menu("repeats", "Repeats of a step", REPEATS),
   );
 }
 
@@ -43,30 +52,55 @@ function settingsChooser(name, title, textForNone) {
   return chooser(name, title, () => view[name].join(", ") || textForNone, open);
 }
 
+function openOneOf(anchor, label, section, current, onChoice) {
+  const row = (name) => {
+    const choose = () => {
+      popover.hidePopover();
+      if (name !== current) onChoice(name);
+    };
+    const text = element("span", { class: "clipped", title: name }, name);
+    return button(null, text, choose, { class: "picker-row", "aria-current": `${name === current}` });
+  };
+  const popover = openPicker(anchor, label, [{ ...section, row }]);
+}
+
 function axisChooser() {
   const open = (anchor) => {
-    const row = (x) => {
-      const choose = () => {
-        if (x !== view.x) view.set({ x, zooms: [] });
-        popover.hidePopover();
-      };
-      const text = element("span", { class: "clipped", title: x }, x);
-      return button(null, text, choose, { class: "picker-row", "aria-current": `${x === view.x}` });
-    };
-    const names = ["step", "time", ...data.names.tags];
-    const popover = openPicker(anchor, "axes", [{ title: "Step, time or a tag", names, row }]);
+    const curves = data.names.definitions.filter((name) => !data.names.numbers.includes(name));
+    const section = { title: "Step, time or a tag", names: ["step", "time", "wall", ...data.names.tags, ...curves] };
+    openOneOf(anchor, "axes", section, view.x, (x) => view.set({ x, zooms: [] }));
   };
   return chooser("x", "Horizontal axis", () => view.x, open);
 }
 
+/** For the x of one chart. */
+export function settingChooser(current, onChoice) {
+  const open = () => {
+    const names = [...data.table.varying, ...data.names.settings.map((setting) => setting.name)];
+    openOneOf(control, "settings", { title: "Settings", names }, current, onChoice);
+  };
+  const content = [element("span", { class: "clipped" }, `against ${current}`), icon("open")];
+  const control = button(null, content, open, { class: "chooser", "aria-haspopup": "dialog" });
+  return control;
+}
+
+function menu(name, title, texts) {
+  const options = Object.entries(texts).map(([value, text]) => element("option", { value }, text));
+  const select = element(
+    "select",
+    { "aria-label": title, onchange: () => view.set({ [name]: select.value }) },
+    options,
+  );
+  view.watch([name], () => (select.value = view[name]));
+  return field(title, element("div", { class: "select" }, select, icon("open")));
+}
+
 function bandChooser() {
-  const options = Object.entries(BAND_NAMES).map(([value, name]) => element("option", { value }, name));
-  const select = element("select", { "aria-label": "Band", onchange: () => view.set({ band: select.value }) }, options);
-  const row = field("Band", element("div", { class: "select" }, select, icon("open")));
-  view.watch(["band", "groupBy"], () => {
-    select.value = view.band;
-    row.hidden = !view.groupBy.length;
-  });
+  const row = menu("band", "Band", BAND_NAMES);
+  view.watch(
+    ["groupBy", "charts"],
+    () => (row.hidden = !view.groupBy.length && !view.charts.some((each) => each.against)),
+  );
   return row;
 }
 

@@ -5,6 +5,7 @@ import { chartOptions } from "./chart_options.js";
 import { diffCard } from "./diff.js";
 import { button, debounced, element, fill, icon } from "./dom.js";
 import { downloadCsv } from "./exports.js";
+import { addChart } from "./expressions.js";
 import { placeholder } from "./notices.js";
 import { Question } from "./server.js";
 import { chartedRuns, data, view } from "./state.js";
@@ -14,15 +15,16 @@ const CARDS_AT_A_TIME = 24;
 
 export function chartsPane() {
   const cards = new Cards();
-  const downloadAll = () => downloadCsv({ ...chartFields(), tags: cards.shownTags });
+  const downloadAll = () => downloadCsv({ ...chartFields(), tags: cards.shownTags.filter(isCurve) });
   const download = button("download", "CSV", downloadAll, { "aria-label": "Download all shown tags as CSV" });
   const count = element("span", { class: "count", role: "status" });
-  const toolbar = element("div", { class: "toolbar" }, tagSearch(), count, download);
+  const add = button("add", "Chart", addChart, { "aria-label": "Add a chart of an expression" });
+  const toolbar = element("div", { class: "toolbar" }, tagSearch(), count, add, download);
 
   let tags = null; // of the charted runs
   const showMatches = () => {
     const shown = matching(tags ?? [], view.tags);
-    cards.show(shown, reasonForNoCards(tags));
+    cards.show([...new Set([...view.charts.map((chart) => chart.tag), ...shown])], reasonForNoCards(tags));
     download.disabled = !shown.length;
     const part = shown.length < tags?.length ? `${shown.length.toLocaleString("en")} of ` : "";
     count.textContent = tags ? part + counted(tags.length, "tag") : "";
@@ -32,12 +34,15 @@ export function chartsPane() {
     showMatches();
   };
   const question = new Question("tags", {
-    onAnswer: (answer) => setTags(answer.tags),
+    onAnswer(answer) {
+      data.set({ lineColours: new Map(answer.colours) });
+      setTags(answer.tags);
+    },
     onError: (error) => data.outage || cards.show([], placeholder("The tags could not be loaded.", error.message)),
   });
-  view.watch(["tags"], showMatches);
+  view.watch(["tags", "charts"], showMatches);
   data.watch(["polls", "selected"], () => {
-    if (data.table?.runs.length) {
+    if (data.table?.runs.length || data.selected.length) {
       question.ask(chartedRuns());
     } else if (data.table) {
       question.forget();
@@ -47,6 +52,10 @@ export function chartsPane() {
 
   const charts = element("div", { class: "charts" }, toolbar, cards.scroller);
   return element("section", { class: "charts-pane", "aria-label": "Charts" }, charts, chartOptions());
+}
+
+function isCurve(tag) {
+  return !view.charts.some((chart) => chart.tag === tag && chart.against);
 }
 
 function tagSearch() {
@@ -120,8 +129,8 @@ class Cards {
       this.#byTag.delete(tag);
     }
     for (const [at, tag] of [...wanted].entries()) {
-      if (this.#byTag.has(tag)) continue;
-      const card = new ChartCard(tag);
+      const card = this.#byTag.get(tag) ?? new ChartCard(tag);
+      if (this.#list.children[at] === card.element) continue;
       this.#byTag.set(tag, card);
       this.#list.insertBefore(card.element, this.#list.children[at] ?? null);
       this.#sight.observe(card.element);

@@ -3,9 +3,9 @@
  * It may have `content` (elements in place of the text), `hint` (a tooltip) and `extraWidth`.
  */
 
-import { colourOf } from "./colours.js";
-import { element, swatch, textWidth } from "./dom.js";
-import { data } from "./state.js";
+import { colourOfRun } from "./colours.js";
+import { element, icon, swatch, textWidth } from "./dom.js";
+import { data, SETTING } from "./state.js";
 import { dateAndTime, exact, isNumber, rounded, withGaps } from "./values.js";
 
 const MEASURED_ROWS = 300;
@@ -37,12 +37,13 @@ function nameColumn(table) {
       "div",
       { class: "run-name" },
       element("input", { type: "checkbox", tabindex: -1, checked, "aria-label": `Select ${run}` }),
-      swatch(colourOf(data.colourSlots.get(run))),
+      swatch(colourOfRun(run)),
       element("span", { class: "clipped" }, run),
       table.missing[at] && element("span", { class: "badge", title: "Its event files are gone." }, "missing"),
+      element("span", { class: "more", title: "Settings, findings and note" }, icon("info")),
     );
   };
-  const extraWidth = table.missing.includes(true) ? 120 : 52;
+  const extraWidth = table.missing.includes(true) ? 146 : 78;
   return { ...plainColumn("run", "Run", table.runs, exact), content, extraWidth };
 }
 
@@ -72,10 +73,10 @@ function findingsColumn(table) {
   return { ...badgeColumn("findings", "Findings", kinds, findingBadge), hint };
 }
 
-function metricColumn({ which, tag, values: given, steps }) {
-  const title = `${which}(${tag})`;
+function metricColumn({ name: title, values: given, steps }) {
   const values = given.map((value) => value ?? undefined);
-  const hint = (at) => (steps[at] === null ? "Not logged" : `${exact(values[at])} at step ${exact(steps[at])}`);
+  const place = (at) => (steps[at] === null ? "" : ` at step ${exact(steps[at])}`);
+  const hint = (at) => (values[at] === undefined ? "No value" : exact(values[at]) + place(at));
   return { id: `metric:${title}`, title, values, text: (at) => rounded(values[at]), hint, isNumeric: true };
 }
 
@@ -84,7 +85,7 @@ function settingColumn(setting) {
   const text = (at) => exact(values[at]);
   const hint = (at) => (values[at] === undefined ? "Not set" : text(at));
   const isNumeric = values.some(isNumber) && values.every((value) => isNumber(value ?? 0));
-  return { id: `setting:${setting.name}`, title: setting.name, values, text, hint, isNumeric };
+  return { id: SETTING + setting.name, title: setting.name, values, text, hint, isNumeric };
 }
 
 function widthOf({ id, title, values, text, extraWidth = 0 }) {

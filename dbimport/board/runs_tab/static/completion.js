@@ -1,4 +1,4 @@
-/** What may be typed next in a condition. The patterns follow the grammar in runs/expressions.py. */
+/** What may be typed next in a condition or an expression. The patterns follow the grammar in series/expressions.py. */
 
 import { exact } from "./values.js";
 
@@ -7,10 +7,12 @@ const PLAIN_NAME = /^[\p{L}_][\p{L}\p{N}_./@:-]*$/u;
 const RESERVED = /^(and|or|not|in|like|is|true|false|null|none|inf)$/i;
 const SIGN = /^(==|=|!=|<>|<=|<|>=|>)$/;
 const TOKEN = /`(?:[^`]|``)*`?|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[\p{L}\p{N}_./@:+-]+|[<>=!]+|\S/gu;
+const OPERATOR = /^[-+*/^]$/;
+const OF_ONE_TAG = /^(min|max|last|mean|count|last_step|argmin|argmax)$/;
 const WORD_START = /^[`"'\p{L}\p{N}_.+-]/u;
 
 /** Suggestions of `{name, text, kind}`, whose `text` replaces the condition from `start` to `end`. */
-export function complete(condition, caret, names) {
+export function complete(condition, caret, names, isCondition) {
   const tokens = [...condition.matchAll(TOKEN)].filter((token) => token.index < caret);
   const last = tokens.at(-1);
   const isInWord = last && last.index + last[0].length >= caret && WORD_START.test(last[0]);
@@ -23,21 +25,28 @@ export function complete(condition, caret, names) {
     .replace(/^[`"']/, "")
     .toLowerCase();
   const placeOf = (each) => each.name.toLowerCase().indexOf(typed);
-  const suggestions = candidates(before, names, condition.slice(end))
+  const suggestions = candidates(before, names, condition.slice(end), isCondition)
     .filter((each) => placeOf(each) >= 0)
     .sort((a, b) => Math.sign(placeOf(a)) - Math.sign(placeOf(b)));
-  return { start, end, suggestions: suggestions.slice(0, MOST_SUGGESTIONS) };
+  const isUnfinished = start < end && Number.isNaN(Number(condition.slice(start, end))); // a number is whole as it is
+  return { start, end, isUnfinished, suggestions: suggestions.slice(0, MOST_SUGGESTIONS) };
 }
 
-function candidates(before, names, rest) {
+function candidates(before, names, rest, isCondition) {
   const [previous = "", earlier = ""] = before.toReversed();
   const closing = rest.startsWith(")") ? "" : ") ";
   if (previous === "(" && earlier === "label") {
     return names.labels.map((name) => ({ name, text: quoted(name) + closing, kind: "label" }));
   }
   if (previous === "(" && names.functions.includes(earlier)) {
-    return names.tags.map((name) => ({ name, text: asName(name) + closing, kind: "tag" }));
+    return [...curves(names, OF_ONE_TAG.test(earlier) ? closing : ""), ...functions(names)];
   }
+  const isInList = before.lastIndexOf("[") > before.lastIndexOf("]");
+  const isArgument = previous === "," && !isInList;
+  if (isArgument || OPERATOR.test(previous) || (!isCondition && ["", "("].includes(previous))) {
+    return [...functions(names), ...curves(names, ""), ...settings(names)];
+  }
+  if (!isCondition) return [];
   if (SIGN.test(previous)) return valuesOf(earlier, names, " ");
   if (previous === "[" || previous === ",") {
     const subject = before.slice(0, before.lastIndexOf("[")).findLast((token) => !RESERVED.test(token));
@@ -54,10 +63,28 @@ function candidates(before, names, rest) {
 
 function operands(names) {
   return [
-    ...names.settings.map(({ name }) => ({ name, text: `${asName(name, names.properties)} `, kind: "setting" })),
-    ...names.functions.map((name) => ({ name: `${name}(…)`, text: `${name}(`, kind: "function" })),
+    ...settings(names),
+    ...functions({ functions: [...names.functions, "label"] }),
+    ...names.definitions.map((name) => ({ name, text: `${asName(name)} `, kind: "definition" })),
     ...names.properties.map((name) => ({ name, text: `${name} `, kind: "property" })),
   ];
+}
+
+function settings(names) {
+  return names.settings.map(({ name }) => ({ name, text: `${asName(name, names.properties)} `, kind: "setting" }));
+}
+
+function functions(names) {
+  return names.functions.map((name) => ({ name: `${name}(…)`, text: `${name}(`, kind: "function" }));
+}
+
+function curves(names, ending) {
+  const kindOf = (name) => (names.definitions.includes(name) ? "definition" : "tag");
+  return [...new Set([...names.tags, ...names.definitions])].map((name) => ({
+    name,
+    text: asName(name) + ending,
+    kind: kindOf(name),
+  }));
 }
 
 function valuesOf(token, names, ending) {

@@ -1,11 +1,12 @@
 /** The card that shows how the selected runs differ, as `dbimport diff` does. */
 
-import { colourOf } from "./colours.js";
-import { element, fill, swatch, widenButton } from "./dom.js";
+import { colourOfRun } from "./colours.js";
+import { element, fill, swatch } from "./dom.js";
 import { placeholder, warning } from "./notices.js";
 import { Question } from "./server.js";
 import { data, view } from "./state.js";
 import { counted, exact, rounded, withGaps } from "./values.js";
+import { widenButton } from "./widening.js";
 
 const MOST_RUNS = 20;
 const MOST_ROWS = 500; // of each kind
@@ -14,7 +15,9 @@ export function diffCard() {
   const title = element("h2");
   const body = element("div", { class: "diff-body", tabindex: 0, role: "group", "aria-label": "Differences" });
   const card = element("article", { id: "diff", class: "card" }, element("header", {}, title), body);
-  title.after(widenButton(card));
+  const widen = widenButton(card, "#diff");
+  title.after(widen.element);
+  view.watch(["wide"], widen.update);
   let shown = null;
   const draw = () => shown && fill(body, diffTable(shown), shown.warnings.map(warning));
   const question = new Question("diff", {
@@ -29,12 +32,13 @@ export function diffCard() {
     const runs = data.selected;
     card.hidden = runs.length < 2;
     card.classList.toggle("too-many", runs.length > MOST_RUNS);
+    card.classList.toggle("wide", runs.length > 2);
     title.textContent =
       runs.length > MOST_RUNS
         ? `Select up to ${MOST_RUNS} runs to see their differences.`
         : `Differences between ${counted(runs.length, "run")}`;
     if (runs.length >= 2 && runs.length <= MOST_RUNS) {
-      question.ask({ runs, x: view.x, smoothing: view.smoothing });
+      question.ask({ runs, x: view.x, smoothing: view.smoothing, repeats: view.repeats });
     } else {
       question.forget();
       shown = null;
@@ -43,8 +47,8 @@ export function diffCard() {
     }
   };
   data.watch(["polls", "selected"], update);
-  data.watch(["isDark"], draw);
-  view.watch(["x", "smoothing"], update);
+  data.watch(["isDark", "lineColours"], draw);
+  view.watch(["x", "smoothing", "repeats"], update);
   return card;
 }
 
@@ -53,11 +57,7 @@ function diffTable({ runs, rows, x, smoothing }) {
   const hasGaps = runs.length === 2;
   const columnCount = 1 + runs.length + Number(hasGaps);
   const heading = (run) =>
-    element(
-      "th",
-      { scope: "col", title: run },
-      element("div", {}, swatch(colourOf(data.colourSlots.get(run) ?? 0)), run),
-    );
+    element("th", { scope: "col", title: run }, element("div", {}, swatch(colourOfRun(run)), run));
   const gapHeading = hasGaps && element("th", { scope: "col", title: "The second run's value less the first's" }, "Δ");
 
   const row = (difference) => {

@@ -15,12 +15,17 @@ const ICON_PATHS = {
   widen: "M14 5h5v5M10 19H5v-5M19 5l-5.5 5.5M5 19l5.5-5.5",
   up: "M12 19V5M6 11l6-6 6 6",
   down: "M12 5v14M6 13l6 6 6-6",
+  add: "M12 5v14M5 12h14",
+  info: "M3.5 12a8.5 8.5 0 1 0 17 0a8.5 8.5 0 1 0-17 0M12 11v5M12 8v.1",
   open: "M7 10l5 5 5-5",
 };
 
 /** Attributes whose names start with "on" are listeners. Those that are null, undefined or false are left out. */
 export function element(tag, attributes = {}, ...children) {
-  const made = document.createElement(tag);
+  return configured(document.createElement(tag), attributes, children);
+}
+
+function configured(made, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
     else if ((value ?? false) !== false) made.setAttribute(name, value === true ? "" : value);
@@ -34,13 +39,14 @@ export function fill(container, ...children) {
   return container;
 }
 
+/** An element of SVG. */
+export function shape(tag, attributes = {}, ...children) {
+  return configured(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
 export function icon(name) {
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  svg.setAttribute("viewBox", "0 0 24 24");
-  svg.setAttribute("class", "icon");
-  svg.setAttribute("aria-hidden", "true");
-  path.setAttribute("d", ICON_PATHS[name]);
-  return fill(svg, path);
+  const attributes = { viewBox: "0 0 24 24", class: "icon", "aria-hidden": "true" };
+  return shape("svg", attributes, shape("path", { d: ICON_PATHS[name] }));
 }
 
 export function button(iconName, text, onclick, attributes = {}) {
@@ -51,21 +57,15 @@ export function iconButton(iconName, label, onclick) {
   return button(iconName, null, onclick, { class: "icon-only", title: label, "aria-label": label });
 }
 
-export function widenButton(card) {
-  const toggle = iconButton("widen", "Full width", () => (toggle.ariaPressed = card.classList.toggle("widened")));
-  toggle.ariaPressed = false;
-  return toggle;
+export function swatch(colour, dashes = 0) {
+  return element("span", { class: "swatch", "data-dashes": dashes, style: `--colour: ${colour}` });
 }
 
-export function swatch(colour) {
-  return element("span", { class: "swatch", style: `--colour: ${colour}` });
-}
-
-/** Adds a script or a stylesheet to the page, and waits for it. */
+/** Adds a stylesheet to the page, and waits for it. */
 export function loaded(resource) {
   return new Promise((resolve, reject) => {
     resource.onload = resolve;
-    resource.onerror = () => reject(new Error(`${resource.src ?? resource.href} could not be loaded.`));
+    resource.onerror = () => reject(new Error(`${resource.href} could not be loaded.`));
     document.head.append(resource);
   });
 }

@@ -19,7 +19,7 @@ export function downloadCsv(fields) {
 
 function errorIn(frame) {
   try {
-    return JSON.parse(frame.contentDocument.querySelector("pre").textContent).error;
+    return frame.contentDocument.body.textContent;
   } catch {
     return "The server does not answer.";
   }

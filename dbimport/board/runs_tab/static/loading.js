@@ -1,9 +1,8 @@
 /** Fills `data` from the server, and keeps it up to date as runs are written. */
 
-import { slotsOfRuns } from "./colours.js";
 import { isVisible, onReload } from "./host.js";
 import { post, Question } from "./server.js";
-import { data, view } from "./state.js";
+import { data, HIDDEN, SETTING, view } from "./state.js";
 
 const POLL_SECONDS = 3;
 const POLL_TIMEOUT_SECONDS = 30;
@@ -34,16 +33,17 @@ export function followRuns() {
   const table = new Question("table", {
     onBusy: (isTableLoading) => data.set({ isTableLoading }),
     onError: (tableError) => data.set({ tableError }),
-    onAnswer: (answer, { where, hidden }) =>
-      data.set({ table: answer, filter: { where, hidden }, tableError: null, ...selectionIn(answer) }),
+    onAnswer: (answer, { hidden }) =>
+      data.set({ table: answer, filter: { where: answer.where, hidden }, tableError: null, ...selectionIn(answer) }),
   });
+  let goodWhere = ""; // under which the table goes on while the condition has an error
   const askForTable = () => {
-    const { where, settings, metrics } = view;
-    if (data.polls) table.ask({ where, hidden: view.hidden ?? data.showsHiddenAtFirst, settings, metrics });
+    if (data.polls) table.ask({ ...tableFields(), where: view.where, good_where: goodWhere });
   };
-  view.watch(["where", "hidden", "settings", "metrics"], askForTable);
-  view.watch(["selected"], () => data.table && data.set(selectionIn(data.table)));
+  view.watch(["where"], () => (goodWhere = data.filter?.where ?? ""));
+  view.watch(["where", "hidden", "settings", "metrics", "sort", "repeats"], askForTable);
   data.watch(["polls"], askForTable);
+  followSelection();
 
   const names = new Question("names", {
     restSeconds: NAMES_REST_SECONDS,
@@ -62,9 +62,41 @@ export function followRuns() {
   });
 }
 
-/** A run that the table does not show is never charted or edited. */
+/** The fields of a request for the table, apart from its condition. */
+export function tableFields() {
+  const { settings, metrics, repeats, sort } = view;
+  const sortedSettings = !settings && sort.startsWith(SETTING) ? [sort.slice(SETTING.length)] : [];
+  return { hidden: showsHidden(), settings, metrics, repeats, sorted_settings: sortedSettings };
+}
+
+function showsHidden() {
+  return view.hidden ?? data.showsHiddenAtFirst;
+}
+
+/** A run stays selected when the condition leaves it out. */
+function followSelection() {
+  const details = new Question("details", {
+    onAnswer(answer, { runs }) {
+      const selectedLabels = new Map(answer.runs.map(({ name, labels }) => [name, labels]));
+      data.set({ selectedLabels, gone: runs.filter((run) => !selectedLabels.has(run)) });
+      data.set(selectionIn(data.table));
+    },
+    onError: () => {}, // the table's request fails too, and says why
+  });
+  const ask = () => data.polls && details.ask({ runs: view.selected });
+  view.watch(["selected"], () => {
+    data.set(selectionIn(data.table));
+    ask();
+  });
+  data.watch(["polls"], ask);
+}
+
 function selectionIn(table) {
-  const shown = new Set(table.runs);
-  const selected = view.selected.filter((run) => shown.has(run));
-  return { selected, colourSlots: slotsOfRuns(table, selected) };
+  const listed = new Set(table?.runs);
+  const isShown = (labels) => labels && (showsHidden() || !labels.includes(HIDDEN));
+  return { selected: view.selected.filter((run) => listed.has(run) || isShown(data.selectedLabels.get(run))) };
+}
+
+export async function settingsOf(run) {
+  return (await post("details", { runs: [run] })).settings;
 }

@@ -4,7 +4,7 @@ import { keepViewInAddress } from "./address.js";
 import { chartsPane } from "./charts.js";
 import { element, loaded } from "./dom.js";
 import { borrowFonts, followTheme } from "./host.js";
-import { followRuns, followServer } from "./loading.js";
+import { followRuns, followServer, settingsOf } from "./loading.js";
 import { connectionBanner, toasts } from "./notices.js";
 import { splitter } from "./splitter.js";
 import { runsTable } from "./table.js";
@@ -19,6 +19,11 @@ export async function render() {
   followServer();
   await loaded(element("link", { rel: "stylesheet", href: "static/style.css" }));
 
-  const runsPane = element("section", { class: "runs-pane", "aria-label": "Runs" }, tableToolbar(), runsTable());
+  const runsPane = element(
+    "section",
+    { class: "runs-pane", "aria-label": "Runs" },
+    tableToolbar(),
+    runsTable(settingsOf),
+  );
   document.body.append(connectionBanner(), runsPane, splitter(runsPane), chartsPane(), toasts);
 }

@@ -34,23 +34,45 @@ export function place(floating, box, gap = 4) {
   floating.style.top = `${top ?? Math.max(MARGIN, Math.min(box.top, lowestTop))}px`;
 }
 
-/** A form that stays open, with what was typed, until `submit` succeeds or the viewer cancels. */
-export function openDialog({ title, content, action, submit }) {
+/**
+ * A form that stays open, with what was typed, until `submit` succeeds or the viewer cancels.
+ * `submit` gets `{signal, onProgress}`. Cancel aborts the signal, and waits for it to give up.
+ */
+export function openDialog({ title, content, action, submit, onError = null }) {
   const problem = element("p", { class: "problem", role: "alert" });
+  const progress = element("small", { role: "status" });
+  let submitting = null;
   const onsubmit = async (event) => {
     event.preventDefault();
+    if (submitting) return;
+    submitting = new AbortController();
+    confirm.disabled = true;
+    problem.textContent = "";
     try {
-      await submit();
+      await submit({ signal: submitting.signal, onProgress: (text) => (progress.textContent = text) });
       dialog.close();
     } catch (error) {
-      problem.textContent = error.message;
+      if (submitting.signal.aborted) dialog.close();
+      else if (onError) onError(error);
+      else problem.textContent = error.message;
     }
+    submitting = null;
+    confirm.disabled = false;
+    progress.textContent = "";
   };
-  const cancel = button(null, "Cancel", () => dialog.close());
+  const oncancel = (event) => {
+    event.preventDefault();
+    if (submitting) submitting.abort();
+    else dialog.close();
+  };
+  const onclose = () => {
+    submitting?.abort();
+    dialog.remove();
+  };
   const confirm = element("button", { class: "primary" }, action);
   const form = element("form", { onsubmit }, element("h2", {}, title), content, problem);
-  form.append(element("footer", {}, cancel, confirm));
-  const dialog = element("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+  form.append(element("footer", {}, progress, button(null, "Cancel", oncancel), confirm));
+  const dialog = element("dialog", { "aria-label": title, oncancel, onclose }, form);
   document.body.append(dialog);
   dialog.showModal();
 }

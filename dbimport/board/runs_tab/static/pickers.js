@@ -1,8 +1,9 @@
 /** Searchable lists in a popover, for choosing columns, groups and the x axis. */
 
 import { button, element, fill, icon } from "./dom.js";
+import { addColumn } from "./expressions.js";
 import { openPopover } from "./overlays.js";
-import { data, view } from "./state.js";
+import { data, toggled, view } from "./state.js";
 
 const MOST_LISTED = 100;
 
@@ -50,11 +51,6 @@ export function checkRow(name, checked, onToggle, remark = null) {
   return element("label", { class: "picker-row" }, box, text, remark && element("small", {}, remark));
 }
 
-export function toggled(list, item, isIn) {
-  const others = list.filter((each) => JSON.stringify(each) !== JSON.stringify(item));
-  return isIn ? [...others, item] : others;
-}
-
 /** A section of settings: those chosen, then those that vary among the table's runs, then the rest. */
 export function settingsSection(chosen, onChange, extraNames = []) {
   const varying = new Set(data.table?.varying);
@@ -69,10 +65,10 @@ export function settingsSection(chosen, onChange, extraNames = []) {
 }
 
 /** The columns that the view names, or else those that the server chose. */
-export function shownColumns() {
+function shownColumns() {
   return {
     settings: view.settings ?? data.table?.settings.map((setting) => setting.name) ?? [],
-    metrics: view.metrics ?? data.table?.metrics.map(({ which, tag }) => [which, tag]) ?? [],
+    metrics: view.metrics ?? data.table?.metrics.map((metric) => metric.asked) ?? [],
   };
 }
 
@@ -81,13 +77,28 @@ export function openColumnPicker(anchor) {
     () => shownColumns().settings,
     (names) => view.set({ settings: names }),
   );
-  const shownTags = shownColumns().metrics.map(([, tag]) => tag);
-  const metrics = { title: "Metrics", names: [...shownTags, ...data.names.tags], row: metricRow };
+  const expressions = shownColumns().metrics.filter((metric) => !Array.isArray(metric));
+  const shownTags = shownColumns()
+    .metrics.filter(Array.isArray)
+    .map(([, tag]) => tag);
+  const toggle = (text) => (isOn) => view.set({ metrics: toggled(shownColumns().metrics, text, isOn) });
+  const metrics = {
+    title: "Metrics",
+    names: [...expressions, ...shownTags, ...data.names.tags, ...data.names.definitions],
+    row(name) {
+      const isWhole = expressions.includes(name) || data.names.numbers.includes(name);
+      return isWhole ? checkRow(name, shownColumns().metrics.includes(name), toggle(name)) : metricRow(name);
+    },
+  };
+  const add = button("add", "Expression", () => {
+    popover.hidePopover();
+    addColumn(shownColumns().metrics);
+  });
   const reset = button(null, "Reset columns", () => {
     view.set({ settings: null, metrics: null });
     popover.hidePopover();
   });
-  const popover = openPicker(anchor, "columns", [settings, metrics], element("footer", {}, reset));
+  const popover = openPicker(anchor, "columns", [settings, metrics], element("footer", {}, add, reset));
 }
 
 function metricRow(tag) {

@@ -1,10 +1,10 @@
 /** One panel on the screen, which zooms by pointer and by keyboard. */
+import { element, fill } from "./dom.js";
+import { drawFigure } from "./figure.js";
+import { hideTooltip, nearestDot, showTooltip } from "./tooltip.js";
 
-import { element, loaded } from "./dom.js";
-import { axisTitle, figureOf } from "./figure.js";
-import { hideTooltip, showTooltip } from "./tooltip.js";
-
-const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
+const LEAST_DRAG = 12; // pixels, along an axis that is to zoom
+const NARROWEST = 1e-12; // a zoom, as a share of its values
 
 // Where each key puts the ends of the x axis, as shares of its present length.
 const KEY_SPANS = {
@@ -15,54 +15,54 @@ const KEY_SPANS = {
   ArrowRight: [0.25, 1.25],
 };
 
-let library = null;
-
-/** The script is large, so nothing asks for it until there is a chart to draw. */
-export function loadPlotly() {
-  library ??= loaded(element("script", { src: "static/plotly.min.js" })).catch((error) => {
-    library = null;
-    throw error;
-  });
-  return library;
-}
-
 export class Plot {
-  #onZoom;
-  #shown = null; // the panel and its fields
-  #isDragged = false;
-  #isDrawingDue = false;
+  #actions;
+  #shown = null; // the panel, its chart and its axes
+  #dragStart = null;
   #title = element("h3", { class: "clipped" });
+  #remark = element("small", { class: "remark" });
   #axisTitle = element("small", { class: "axis-title clipped" });
-  #canvas = element("div", {
-    class: "plot",
-    tabindex: 0,
-    role: "application",
-    onpointerdown: () => this.#holdStill(),
-    onpointermove: (event) => this.#onPointer(event),
-    onpointerleave: hideTooltip,
-    onkeydown: (event) => this.#onKey(event),
-  });
-  #sizes = new ResizeObserver(() => this.#isResized() && this.#render());
-
+  #drawing = element("div", { class: "drawing" });
+  #brush = element("div", { class: "brush", hidden: true });
+  #canvas = element(
+    "div",
+    {
+      class: "plot",
+      tabindex: 0,
+      role: "application",
+      onpointerdown: (event) => this.#onPress(event),
+      onpointermove: (event) => this.#onMove(event),
+      onpointerup: (event) => this.#onRelease(event),
+      onlostpointercapture: () => this.#endDrag(),
+      onpointerleave: hideTooltip,
+      ondblclick: () => this.#actions.onZoom(null),
+      onkeydown: (event) => this.#onKey(event),
+    },
+    this.#drawing,
+    this.#remark,
+    this.#brush,
+  );
+  #sizes = new ResizeObserver(() => this.#render());
   element = element("div", { class: "panel" }, this.#title, this.#canvas, this.#axisTitle);
 
-  /** `onZoom` gets `{low, high}`, or null for everything. */
-  constructor(tag, onZoom) {
-    this.#onZoom = onZoom;
+  /** `onZoom` gets new limits as `{x, y}`, of which either may be absent, or null. `onPick` gets the run of a dot. */
+  constructor(tag, actions) {
+    this.#actions = actions;
     this.#canvas.ariaLabel = `Chart of ${tag}. Plus and minus zoom, arrow keys pan and 0 resets.`;
     this.#sizes.observe(this.#canvas);
   }
 
-  draw(panel, fields) {
-    this.#shown = { panel, fields };
-    this.#title.textContent = this.#title.title = panel.title ?? "";
-    this.#axisTitle.textContent = axisTitle(fields);
+  draw(panel, chart) {
+    this.#shown = { panel, chart };
+    this.#title.textContent = this.#title.title = panel.title;
+    this.#axisTitle.textContent = panel.x_title;
+    this.#remark.textContent = panel.remark ?? "";
     this.#render();
   }
 
   clear() {
     this.#shown = null;
-    window.Plotly.purge(this.#canvas);
+    fill(this.#drawing);
     hideTooltip();
   }
 
@@ -71,71 +71,81 @@ export class Plot {
     this.clear();
   }
 
-  #isResized() {
-    const { layout, clientWidth, clientHeight } = this.#canvas;
-    return layout?.width !== clientWidth || layout?.height !== clientHeight;
-  }
-
   #render() {
-    const { clientWidth: width, clientHeight: height, layout: earlierLayout } = this.#canvas;
-    this.#isDrawingDue = this.#isDragged;
-    if (!this.#shown || !width || this.#isDragged) return;
-    const { data, layout } = figureOf(this.#shown.panel, this.#shown.fields);
-    window.Plotly.react(this.#canvas, data, { ...layout, width, height }, CONFIG);
-    if (earlierLayout) return;
-    this.#canvas.on("plotly_relayout", (change) => "xaxis.range[0]" in change && this.#zoomTo([0, 1]));
-    this.#canvas.on("plotly_doubleclick", () => this.#onZoom(null));
+    const { clientWidth: width, clientHeight: height } = this.#canvas;
+    if (!this.#shown || !width) return;
+    const { svg, x, y } = drawFigure(this.#shown.panel, this.#shown.chart, { width, height });
+    Object.assign(this.#shown, { x, y });
+    fill(this.#drawing, svg);
   }
 
-  /** Drawing new points would break off a drag. */
-  #holdStill() {
-    this.#isDragged = true;
-    hideTooltip();
-    const ended = new AbortController();
-    const release = () => {
-      ended.abort();
-      this.#isDragged = false;
-      setTimeout(() => this.#isDrawingDue && this.#render());
-    };
-    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { signal: ended.signal });
-  }
-
-  /** Converts between an axis' values and shares of its length. */
-  #scale(name) {
-    const { range, type } = this.#canvas._fullLayout[name]; // `layout` may lack an automatic range
-    const [low, high] = range;
-    const isLog = type === "log";
+  /** In the drawing's pixels, and within its axes. */
+  #placeOf({ clientX, clientY }) {
+    const box = this.#canvas.getBoundingClientRect();
+    const { x, y } = this.#shown;
     return {
-      shareOf: (value) => ((isLog ? Math.log10(value) : value) - low) / (high - low),
-      valueAt: (share) => (isLog ? 10 ** (low + share * (high - low)) : low + share * (high - low)),
+      x: Math.max(x.start, Math.min(clientX - box.left, x.end)),
+      y: Math.max(y.end, Math.min(clientY - box.top, y.start)),
     };
   }
 
-  #zoomTo(shares) {
-    const [low, high] = shares.map(this.#scale("xaxis").valueAt);
-    if (low < high) this.#onZoom({ low, high });
+  #onPress(event) {
+    if (event.button !== 0 || !this.#shown?.x) return;
+    this.#dragStart = this.#placeOf(event);
+    this.#canvas.setPointerCapture(event.pointerId);
+    hideTooltip();
+  }
+
+  /** The pixels that a drag spans along each axis, or null where it has hardly moved. */
+  #dragged(event) {
+    const place = this.#placeOf(event);
+    const along = (name) => {
+      const ends = [this.#dragStart[name], place[name]].sort((a, b) => a - b);
+      return ends[1] - ends[0] >= LEAST_DRAG ? ends : null;
+    };
+    return { x: along("x"), y: along("y") };
+  }
+
+  #onMove(event) {
+    if (!this.#shown?.x) return;
+    if (this.#dragStart) {
+      const { x, y } = this.#dragged(event);
+      const [left, right] = x ?? [this.#shown.x.start, this.#shown.x.end];
+      const [top, bottom] = y ?? [this.#shown.y.end, this.#shown.y.start];
+      this.#brush.hidden = !x && !y;
+      this.#brush.style.cssText = `left: ${left}px; top: ${top}px; width: ${right - left}px; height: ${bottom - top}px`;
+    } else if (event.target.matches(".plot-area")) {
+      showTooltip(this.#shown, this.#placeOf(event), this.#canvas.getBoundingClientRect());
+    } else {
+      hideTooltip();
+    }
+  }
+
+  #onRelease(event) {
+    if (!this.#dragStart || !this.#shown?.x) return;
+    const { x, y } = this.#dragged(event);
+    const dot = nearestDot(this.#shown, this.#placeOf(event));
+    const limits = (pixels, axis) => pixels?.map((pixel) => axis.valueAt(pixel)).sort((a, b) => a - b);
+    if (x || y) this.#zoomTo({ x: limits(x, this.#shown.x), y: limits(y, this.#shown.y) });
+    else if (dot) this.#actions.onPick(dot);
+  }
+
+  #endDrag() {
+    this.#dragStart = null;
+    this.#brush.hidden = true;
+  }
+
+  #zoomTo(limits) {
+    const isUsable = ([low, high]) => Number.isFinite(high - low) && high - low > NARROWEST * Math.abs(high);
+    if (Object.values(limits).filter(Boolean).every(isUsable)) this.#actions.onZoom(limits);
   }
 
   #onKey(event) {
-    if (!this.#shown || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key in KEY_SPANS) this.#zoomTo(KEY_SPANS[event.key]);
-    else if (event.key === "0") this.#onZoom(null);
+    if (!this.#shown?.x || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key in KEY_SPANS)
+      this.#zoomTo({ x: KEY_SPANS[event.key].map((each) => this.#shown.x.valueAtShare(each)) });
+    else if (event.key === "0") this.#actions.onZoom(null);
     else return;
     event.preventDefault();
-  }
-
-  #onPointer(event) {
-    const area = event.target.closest(".nsewdrag"); // plotly's cover over the plotting area
-    if (!area || this.#isDragged) {
-      hideTooltip();
-      return;
-    }
-    const box = area.getBoundingClientRect();
-    const [x, y] = [this.#scale("xaxis"), this.#scale("yaxis")];
-    const pixels = {
-      x: (value) => box.left + x.shareOf(value) * box.width,
-      y: (value) => box.bottom - y.shareOf(value) * box.height,
-    };
-    showTooltip({ ...this.#shown, box, pixels, pointer: { x: event.clientX, y: event.clientY } });
   }
 }

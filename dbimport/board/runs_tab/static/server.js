@@ -3,8 +3,9 @@
 import { data } from "./state.js";
 
 class ServerError extends Error {
-  constructor(message, { position = null, isPassing }) {
+  constructor(message, { position = null, status = null, isPassing }) {
     super(message);
+    this.status = status;
     this.position = position; // of a fault in the condition, in code points
     this.isPassing = isPassing; // whether the same request may succeed later
   }
@@ -23,7 +24,7 @@ async function postForText(route, fields, signal) {
   if (!isJson) throw new ServerError(`The server answered with status ${response.status}.`, { isPassing: true });
   if (response.ok) return text;
   const { error, position } = JSON.parse(text);
-  throw new ServerError(error, { position, isPassing: response.status >= 500 });
+  throw new ServerError(error, { position, status: response.status, isPassing: response.status > 500 });
 }
 
 export async function post(route, fields = {}, signal = undefined) {

@@ -1,5 +1,8 @@
 /** The page's two stores. Its parts change them and watch them, and do not call one another. */
 
+export const HIDDEN = "hidden"; // the label that hides a run
+export const SETTING = "setting:"; // what the id of a setting's column begins with
+
 class Store {
   #watchers = [];
 
@@ -27,8 +30,12 @@ const isText = (value) => typeof value === "string";
 const isFlag = (value) => typeof value === "boolean";
 const listOf = (isValid) => (value) => Array.isArray(value) && value.every(isValid);
 const between = (low, high) => (value) => typeof value === "number" && low <= value && value <= high;
-const isMetric = (value) => listOf(isText)(value) && value.length === 2 && ["last", "min", "max"].includes(value[0]);
-const isZoom = (value) => isText(value?.tag) && Number.isFinite(value.low) && between(value.low, 1e299)(value.high);
+const isPair = (value) => listOf(isText)(value) && value.length === 2 && ["last", "min", "max"].includes(value[0]);
+const isMetric = (value) => isText(value) || isPair(value);
+const isLimit = (value) => value === null || Number.isFinite(value);
+const isSpan = (value) => listOf(isLimit)(value) && value.length === 2 && !(value[0] >= (value[1] ?? Infinity));
+const isZoom = (value) => isText(value?.tag) && isSpan([value.low, value.high]) && (!value.y || isSpan(value.y));
+const isChart = (value) => isText(value?.tag) && isText(value.against ?? "");
 
 /** Everything that the viewer chooses. An initial null leaves the choice to the server. */
 export const VIEW_FIELDS = {
@@ -45,10 +52,13 @@ export const VIEW_FIELDS = {
   logX: { initial: false, isValid: isFlag },
   logY: { initial: false, isValid: isFlag },
   smoothing: { initial: 0, isValid: between(0, 0.9999) },
+  repeats: { initial: "", isValid: (value) => ["last", "first", "mean", "min", "max"].includes(value) },
   groupBy: { initial: [], isValid: listOf(isText) },
   band: { initial: "ci", isValid: (value) => ["ci", "std", "range"].includes(value) },
   panelBy: { initial: [], isValid: listOf(isText) },
   zooms: { initial: [], isValid: listOf(isZoom) },
+  charts: { initial: [], isValid: listOf(isChart) }, // of expressions
+  wide: { initial: [], isValid: listOf(isText) },
 };
 
 export const view = new Store(
@@ -63,18 +73,27 @@ export const data = new Store({
   revision: null,
   noEdits: null, // why edits are off
   showsHiddenAtFirst: false,
-  names: { settings: [], tags: [], labels: [], functions: [], properties: [] },
+  names: { settings: [], tags: [], definitions: [], numbers: [], labels: [], functions: [], properties: [] },
   table: null,
   filter: null, // the `where` and `hidden` that the table answers. The view's may be newer, or wrong.
+  order: [], // of the runs in the table
   isTableLoading: true,
   tableError: null,
   findings: new Map(), // by run
   findingsWarnings: [],
-  selected: [], // those of the view's selected runs that are in the table
-  colourSlots: new Map(), // by run
+  selected: [], // those of the view's selected runs that are here, and are not hidden from view
+  selectedLabels: new Map(), // by run
+  gone: [], // the view's selected runs that are not here
+  lineColours: new Map(), // by run, if few are charted
 });
 
 /** The fields of a request that say which runs the charts are of. */
 export function chartedRuns() {
   return data.selected.length ? { runs: data.selected } : data.filter;
+}
+
+/** A list of the view's, with or without an item. */
+export function toggled(list, item, isIn) {
+  const others = list.filter((each) => JSON.stringify(each) !== JSON.stringify(item));
+  return isIn ? [...others, item] : others;
 }

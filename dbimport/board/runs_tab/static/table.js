@@ -8,16 +8,19 @@ import { data, view } from "./state.js";
 import { compare } from "./values.js";
 
 const ROW_HEIGHT = 30;
+const MOST_GONE = 10;
 const SPARE_ROWS = 8; // beyond each edge of the view
 
-export function runsTable() {
-  const table = new Table();
+/** `settingsOf` gives the settings of a run as pairs, or a promise of them. */
+export function runsTable(settingsOf) {
+  const table = new Table(settingsOf);
   const message = element("div", { class: "table-message" });
   const warnings = element("div", { class: "warnings", role: "status" });
   const frame = element("div", { class: "table-frame" }, table.scroller, message, warnings);
   data.watch(["table", "tableError", "outage"], () => fill(message, messageInsteadOfRows()));
-  data.watch(["table", "findingsWarnings"], () => {
-    fill(warnings, [...(data.table?.warnings ?? []), ...data.findingsWarnings].map(warning));
+  data.watch(["table", "findingsWarnings", "gone"], () => {
+    const gone = data.gone.length ? [`Selected, but no longer here: ${data.gone.slice(0, MOST_GONE).join(", ")}.`] : [];
+    fill(warnings, [...gone, ...(data.table?.warnings ?? []), ...data.findingsWarnings].map(warning));
   });
   data.watch(["isTableLoading", "tableError"], () => {
     frame.ariaBusy = data.isTableLoading;
@@ -29,7 +32,7 @@ export function runsTable() {
 
 function messageInsteadOfRows() {
   const { table, tableError, filter, outage } = data;
-  if (tableError?.isPassing && !outage) return warning(`The runs could not be loaded. ${tableError.message}`);
+  if (tableError && !outage) return warning(`The runs could not be loaded. ${tableError.message}`);
   if (!table) return placeholder(tableError || outage ? "The runs could not be loaded." : "Loading runs…");
   if (table.runs.length) return null;
   if (!table.total) return placeholder("There are no runs yet.", "They appear here as soon as they are imported.");
@@ -39,6 +42,7 @@ function messageInsteadOfRows() {
 
 /** A "row" is a place in the sorted table, and `at` is an index into the server's lists. */
 class Table {
+  #settingsOf;
   #columns = [];
   #order = []; // each row's `at`
   #drawn = new Map(); // elements by row
@@ -50,7 +54,7 @@ class Table {
   #selectAll = element("input", {
     type: "checkbox",
     "aria-label": "Select all runs",
-    onchange: () => view.set({ selected: data.selected.length ? [] : data.table.runs }),
+    onchange: () => view.set({ selected: this.#selectAll.checked ? this.#withAll() : [] }),
   });
   #grid = element("table", {
     id: "runs",
@@ -64,11 +68,13 @@ class Table {
 
   scroller = element("div", { class: "table-scroller", onscroll: () => this.#drawRows() }, this.#grid);
 
-  constructor() {
+  constructor(settingsOf) {
+    this.#settingsOf = settingsOf;
     this.#grid.append(this.#head, this.#body);
     data.watch(["table", "findings"], () => this.#rebuild());
-    data.watch(["selected", "isDark"], () => this.#redrawRows());
+    data.watch(["selected", "isDark", "lineColours"], () => this.#redrawRows());
     view.watch(["sort", "descending"], () => this.#sort());
+    view.watch(["sort", "descending", "where"], () => (this.scroller.scrollTop = 0));
     new ResizeObserver(() => this.#drawRows()).observe(this.scroller);
     document.fonts.addEventListener("loadingdone", () => this.#rebuild()); // widths depend on the font
   }
@@ -85,6 +91,7 @@ class Table {
     const sorted = this.#columns.find((column) => column.id === view.sort) ?? this.#columns[0];
     this.#order = [...data.table.runs.keys()];
     this.#order.sort((a, b) => compare(sorted.values[a], sorted.values[b], view.descending));
+    data.set({ order: this.#runsInOrder() });
     this.#grid.ariaRowCount = this.#order.length + 1;
     this.#drawHead(sorted);
     this.#redrawRows();
@@ -111,7 +118,8 @@ class Table {
   }
 
   #redrawRows() {
-    const count = data.selected.length;
+    const selected = new Set(data.selected);
+    const count = data.table?.runs.filter((run) => selected.has(run)).length ?? 0;
     this.#selectAll.checked = count > 0 && count === this.#order.length;
     this.#selectAll.indeterminate = count > 0 && count < this.#order.length;
     this.#drawn.clear();
@@ -148,6 +156,10 @@ class Table {
     return element("tr", attributes, cells, element("td", { "aria-hidden": "true" }));
   }
 
+  #withAll() {
+    return [...new Set([...data.selected, ...data.table.runs])];
+  }
+
   #runsInOrder() {
     return this.#order.map((at) => data.table.runs[at]);
   }
@@ -156,8 +168,15 @@ class Table {
     const run = target.closest("[data-run]")?.dataset.run;
     if (run === undefined) return;
     this.#grid.focus({ preventScroll: true });
-    if (target.matches(".finding, [data-column=note]:not([title=''])")) openDetails(target, run);
+    const opener = target.closest(".finding, .more, [data-column=note]:not([title=''])");
+    if (opener) this.#openDetails(opener, run);
     else this.#select(run, shiftKey);
+  }
+
+  /** The row may be drawn anew while the settings are on their way. */
+  async #openDetails(opener, run) {
+    const box = opener.getBoundingClientRect();
+    openDetails({ getBoundingClientRect: () => box }, run, await this.#settingsOf(run));
   }
 
   /** Toggles one run, or adds the range from the anchor to it. */
@@ -184,8 +203,8 @@ class Table {
       this.#moveTo(Math.max(0, Math.min(row + steps[event.key], runs.length - 1)));
       if (event.shiftKey) this.#select(this.#cursor, true);
     } else if (event.key === " " && row >= 0) this.#select(this.#cursor, false);
-    else if (event.key === "Enter" && this.#drawn.has(row)) openDetails(this.#drawn.get(row), this.#cursor);
-    else if (event.key === "a" && (event.ctrlKey || event.metaKey)) view.set({ selected: runs });
+    else if (event.key === "Enter" && this.#drawn.has(row)) this.#openDetails(this.#drawn.get(row), this.#cursor);
+    else if (event.key === "a" && (event.ctrlKey || event.metaKey)) view.set({ selected: this.#withAll() });
     else if (event.key === "Escape") view.set({ selected: [] });
     else return;
     event.preventDefault();

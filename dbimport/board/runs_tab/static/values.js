@@ -1,4 +1,7 @@
-/** How values are written and ordered. `undefined` is an absent one, and `{number: text}` one that JSON cannot hold. */
+/**
+ * How values are written and ordered. `undefined` is an absent one, `{number: text}` one that JSON
+ * cannot hold, and `{quoted: text}` a text that would read as something else.
+ */
 
 const SPECIAL_NUMBERS = { nan: NaN, inf: Infinity, "-inf": -Infinity };
 const DIGITS = 5;
@@ -14,9 +17,18 @@ function numberOf(value) {
 /** With every digit, as settings are shown. */
 export function exact(value) {
   if (value === undefined) return "–";
+  if (value?.quoted) return value.quoted;
   if (value?.number) return value.number === "nan" ? "NaN" : value.number;
   const isTiny = typeof value === "number" && value !== 0 && Math.abs(value) < 1e-4;
   return isTiny ? value.toExponential() : String(value);
+}
+
+/** With the digits that it was logged with, which is mostly in single precision. */
+export function inFull(value) {
+  if (Number.isSafeInteger(value)) return value.toLocaleString("en");
+  if (typeof value !== "number" || Math.fround(value) !== value) return exact(value);
+  const shortened = [6, 7, 8, 9].map((digits) => Number(value.toPrecision(digits)));
+  return exact(shortened.find((each) => Math.fround(each) === value));
 }
 
 /** As measurements are shown. */
@@ -55,7 +67,7 @@ export function compare(a, b, descending = false) {
 
 /** The collator reads digits after a point as a whole number, and so would take 0.001 and 0.0001 for equal. */
 function padded(value) {
-  return String(value).replace(FRACTION, (fraction) => fraction.padEnd(FRACTION_WIDTH, "0"));
+  return exact(value).replace(FRACTION, (fraction) => fraction.padEnd(FRACTION_WIDTH, "0"));
 }
 
 function rank(value) {

@@ -1,48 +1,62 @@
-/** The box for a `--where` condition, with its suggestions and its error. */
-
+/** The box for a condition or an expression, with its suggestions and its error. */
 import { complete } from "./completion.js";
 import { element, fill, icon, iconButton } from "./dom.js";
-import { data, view } from "./state.js";
+import { data } from "./state.js";
 
 const CHARACTERS_AROUND_ERROR = 60;
 
-export class WhereBox {
+export class ExpressionBox {
+  #onApply;
   #completion = null;
   #active = -1; // the suggestion that the arrow keys have reached
-  #list = element("div", { id: "suggestions", class: "suggestions", role: "listbox", "aria-label": "Suggestions" });
-  #input = element("input", {
-    role: "combobox",
-    "aria-label": "Filter runs by a condition",
-    "aria-autocomplete": "list",
-    "aria-controls": "suggestions",
-    "aria-describedby": "where-error",
-    placeholder: "Filter runs, as in: lr < 1e-3 and min(val/loss) < 0.4",
-    spellcheck: "false",
-    autocomplete: "off",
-    oninput: () => this.#onInput(),
-    onclick: () => this.#suggest(),
-    onkeydown: (event) => this.#onKey(event),
-    onblur: () => this.#apply(),
-  });
+  #list;
+  #input;
 
-  error = element("div", { id: "where-error", class: "where-error", role: "alert" });
-
-  constructor() {
-    const clear = iconButton("close", "Clear the condition", () => {
-      this.#input.value = "";
+  /** A condition has `onApply`, which gets the text at Enter or when the box is left. Otherwise Enter submits its form. */
+  constructor({ id, label, example, onApply = null }) {
+    this.#onApply = onApply;
+    this.#list = element("div", {
+      id: `${id}-suggestions`,
+      class: "suggestions",
+      role: "listbox",
+      "aria-label": "Suggestions",
+      tabindex: -1,
+      onmousedown: (event) => event.preventDefault(), // the input keeps the focus
+    });
+    this.error = element("div", { id: `${id}-error`, class: "where-error", role: "alert" });
+    this.#input = element("input", {
+      role: "combobox",
+      "aria-label": label,
+      "aria-autocomplete": "list",
+      "aria-controls": this.#list.id,
+      "aria-describedby": this.error.id,
+      placeholder: example,
+      spellcheck: "false",
+      autocomplete: "off",
+      oninput: () => this.#onInput(),
+      onclick: () => this.#suggest(),
+      onkeydown: (event) => this.#onKey(event),
+      onblur: () => this.#apply(),
+    });
+    const clear = iconButton("close", onApply ? "Clear the condition" : "Clear the expression", () => {
+      this.text = "";
       this.#apply();
     });
-    this.field = element("div", { class: "search where" }, icon("filter"), this.#input, clear, this.#list);
-    this.#list.tabIndex = -1;
-    this.#list.addEventListener("mousedown", (event) => event.preventDefault()); // the input keeps the focus
+    this.field = element("div", { class: "search where" }, onApply && icon("filter"), this.#input, clear, this.#list);
     this.#show(null);
-    view.watch(["where"], () => (this.#input.value = view.where));
-    data.watch(["tableError"], () => this.#showError());
+  }
+
+  get text() {
+    return this.#input.value.trim();
+  }
+
+  set text(text) {
+    this.#input.value = text;
   }
 
   #apply() {
     this.#show(null);
-    view.set({ where: this.#input.value.trim() });
+    this.#onApply?.(this.text);
   }
 
   #onInput() {
@@ -51,12 +65,12 @@ export class WhereBox {
   }
 
   #suggest() {
-    this.#show(complete(this.#input.value, this.#input.selectionStart, data.names));
+    this.#show(complete(this.#input.value, this.#input.selectionStart, data.names, Boolean(this.#onApply)));
   }
 
   #onKey(event) {
     const count = this.#completion?.suggestions.length ?? 0;
-    const isInWord = count > 0 && this.#completion.start < this.#completion.end;
+    const isInWord = count > 0 && this.#completion.isUnfinished;
     const isTab = event.key === "Tab" && !event.shiftKey;
     if (event.key === "ArrowDown" && !count) this.#suggest();
     else if (event.key === "ArrowDown") this.#show(this.#completion, (this.#active + 1) % count);
@@ -64,9 +78,10 @@ export class WhereBox {
       this.#show(this.#completion, (this.#active > 0 ? this.#active : count) - 1);
     else if ((event.key === "Enter" || isTab) && this.#active >= 0) this.#accept(this.#active);
     else if (isTab && isInWord) this.#accept(0);
-    else if (event.key === "Enter") this.#apply();
+    else if (event.key === "Escape" && count) this.#show(null);
     else {
-      if (["Escape", "ArrowLeft", "ArrowRight", "Home", "End"].includes(event.key)) this.#show(null);
+      if (event.key === "Enter") this.#apply();
+      if (["ArrowLeft", "ArrowRight", "Home", "End"].includes(event.key)) this.#show(null);
       return;
     }
     event.preventDefault();
@@ -85,7 +100,7 @@ export class WhereBox {
       element(
         "div",
         {
-          id: `suggestion-${at}`,
+          id: `${this.#list.id}-${at}`,
           role: "option",
           "aria-selected": `${at === active}`,
           onclick: () => this.#accept(at),
@@ -100,15 +115,15 @@ export class WhereBox {
     this.#input.setAttribute("aria-activedescendant", options[active]?.id ?? "");
   }
 
-  #showError() {
-    const error = data.tableError;
-    const isInCondition = Number.isInteger(error?.position);
-    this.#input.ariaInvalid = isInCondition;
-    if (!isInCondition) {
-      fill(this.error, !error?.isPassing && error?.message);
+  /** `error` has a `message`, and perhaps a `position` in `text`. It may be absent. */
+  showError(text, error) {
+    const hasPlace = Number.isInteger(error?.position);
+    this.#input.ariaInvalid = Boolean(error);
+    if (!hasPlace) {
+      fill(this.error, error?.message);
       return;
     }
-    const characters = [...view.where];
+    const characters = [...text];
     const before = characters.slice(0, error.position).slice(-CHARACTERS_AROUND_ERROR).join("");
     const rest = characters.slice(error.position, error.position + CHARACTERS_AROUND_ERROR).join("");
     const [, fault, after] = rest.match(/^(\S*)(.*)$/s);
