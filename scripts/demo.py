@@ -68,6 +68,21 @@ def job(run: Path, started: int, settings: dict[str, object]) -> Iterator[Callab
 
 
 def write_paper(logs: Path) -> None:
+    """Three models, three learning rates and five seeds. Each overfits in the end."""
+    models = {"mlp": (0.62, 0.003), "cnn": (0.41, 0.001), "vit": (0.44, 0.0003)}
+    for model, lr, seed in itertools.product(models, (0.0003, 0.001, 0.003), range(5)):
+        rng = random.Random(f"{model} {lr} {seed}")
+        best_loss, best_lr = models[model]
+        floor = best_loss + 0.2 * math.log10(lr / best_lr) ** 2 + rng.gauss(0, 0.015)
+        with job(logs / f"{model}_{lr}_{seed}", EPOCH, {"model": model, "lr": lr, "seed": seed}) as log:
+            for step in range(100, 4001, 100):
+                train = 0.1 + 2 * math.exp(-step / 500)
+                loss = floor + train - 0.1 + (step / 9000) ** 2 + rng.gauss(0, 0.01)
+                accuracy = math.exp(-loss / 3) + rng.gauss(0, 0.003)
+                log(step, step, {"train/loss": train, "val/loss": loss, "test/acc": accuracy})
+
+
+def write_agents(logs: Path) -> None:
     """Three algorithms, three environments and five seeds. Episodes end at irregular steps, and one seed dies."""
     ceilings = {"Cheetah": 9000, "Hopper": 3200, "Walker": 4600}
     skills = {"ppo": (0.62, 300_000), "sac": (1.0, 180_000), "td3": (0.9, 260_000)}
@@ -114,7 +129,7 @@ def write_weekend(logs: Path) -> None:
                 log(10 * step, step, {"val/loss": math.nan if number == 52 and step >= 2300 else loss})
 
 
-GUIDE = {"paper": write_paper, "lm": write_language_models, "weekend": write_weekend}
+GUIDE = {"paper": write_paper, "agents": write_agents, "lm": write_language_models, "weekend": write_weekend}
 """The log directories of docs/guide.md."""
 
 

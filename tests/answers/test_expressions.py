@@ -74,6 +74,11 @@ def rate(curve, other):
     return steps[1:][moves], (np.diff(values) / np.diff(seconds))[moves]
 
 
+def step_of_staying(steps, values):
+    first = values.index(values[-1])
+    return steps[first] if len(values) - first >= 3 else math.nan
+
+
 CURVES = {
     "a + b": lambda a, b, size: met(np.add, a, b),
     "b - a": lambda a, b, size: met(lambda x, y: y - x, a, b),
@@ -103,7 +108,7 @@ NUMBERS = {
     "at(b, 150.5)": lambda a, b, size: at(b, 150.5),
     "tail(a, 100%)": lambda a, b, size: finite(a)[1].mean(),
     "reach(cummax(a), 1000)": lambda a, b, size: math.nan,
-    "reach(cummax(a), min(a))": lambda a, b, size: a[0][0],
+    "reach(cummax(a), max(a))": lambda a, b, size: step_of_staying(a[0], running(max, a[1])),
 }
 
 

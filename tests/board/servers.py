@@ -83,7 +83,7 @@ def _plain(text):
     try:
         return repr(float(text)).removesuffix(".0")
     except ValueError:
-        return text.replace("'", '"')  # a list is logged as Python prints it
+        return re.sub(r"\.0(?=[],])", "", text.replace("'", '"'))  # a list is logged as Python prints it
 
 
 @contextlib.contextmanager

@@ -121,7 +121,7 @@ def test_a_kill_loses_nothing_and_the_next_start_removes_the_staging_file(ws):
     script = """
         import os, sys
         from dbimport.importing import config, importer, requests
-        from dbimport.store.write.policy import CommitPolicy
+        from dbimport.store.write.writer import CommitPolicy
         from dbimport.store import staged
         calls, read = [], staged.read_rows
         staged.read_rows = lambda path: os.kill(os.getpid(), 9) if calls.append(1) or len(calls) == 3 else read(path)

@@ -25,8 +25,10 @@ function errorIn(frame) {
   }
 }
 
+/** The link is the top window's, since Firefox holds a frame's downloads to the policy on what frames may load. */
 export function downloadCanvas(canvas, name) {
-  element("a", { href: canvas.toDataURL(), download: `${name.replace(/[^\p{L}\p{N}-]+/gu, "_")}.png` }).click();
+  const download = `${name.replace(/[^\p{L}\p{N}-]+/gu, "_")}.png`;
+  Object.assign(parent.document.createElement("a"), { href: canvas.toDataURL(), download }).click();
 }
 
 /** By the older call, since a page on plain http has no `navigator.clipboard`. */
