@@ -118,6 +118,7 @@ class Spikes:
             for window in set(look.windows.tolist()) - {0}:
                 peaks = _peaks(batch, values, np.flatnonzero(look.windows == window), window)
                 chosen = _stand_out(peaks, is_loss[peaks.member]) & (look.takes_lone_points | ~peaks.is_lone)
+                chosen &= ~_opens_an_epoch(batch.steps, peaks.at)
                 chosen = _beyond_noise(batch, values, peaks, chosen, window)
                 for at in np.flatnonzero(chosen & (peaks.at >= self._judged) & (peaks.at < end)):
                     position = batch.series[peaks.member[at]]
@@ -128,6 +129,12 @@ class Spikes:
         step = int(peak["step"])
         detail = f"{peak['value']:.4g} against a median of {baseline:.4g}"
         self._found.setdefault((position, step), Finding(series.run, series.tag, "spike", step, detail))
+
+
+def _opens_an_epoch(steps: Array, at: Array) -> Array:
+    """Where a step is an epoch, its points are often a running mean, which begins with a single batch."""
+    opens: Array = (steps[at - 1] != steps[at]) & (steps[at] == steps[at + _LEAST_AFTER])
+    return opens
 
 
 def _prefixed(batch: Ragged, points: Array) -> Ragged:

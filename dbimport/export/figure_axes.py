@@ -44,7 +44,7 @@ def tick_label(value: float, largest: float) -> str:
 def _minor_tick(value: float, axis: Any) -> str:
     """A logarithmic axis that spans few powers of ten needs labels between them."""
     low, high = sorted(axis.get_view_interval())
-    decades = math.log10(high / low)
+    decades = math.log10(high / low) * (2 if axis.axis_name == "x" else 1)  # there, labels lie side by side
     leading_digit = f"{value:.0e}"[0]
     if decades < 0.7 or (decades < 1.3 and leading_digit in "2346") or (decades < 2.5 and leading_digit in "25"):
         return _tick(value, axis)
