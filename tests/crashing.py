@@ -20,11 +20,11 @@ KILLS_PER_DATABASE = 20
 _SERIES = """
     SELECT tag, count(*), count(DISTINCT seq), max(seq) + 1 FROM all_scalars GROUP BY run, tag, file
     UNION ALL SELECT tag, count(*), count(DISTINCT seq), max(seq) + 1 FROM all_blobs GROUP BY run, tag, file"""
-_MISCOUNTED = """
+_MISCOUNTED = f"""
     SELECT series_id FROM _series s WHERE points !=
       (SELECT total(count) FROM _segments WHERE loose IN (0, 1) AND series_id = s.series_id)
       + (SELECT count(*) FROM _items WHERE series_id = s.series_id)
-    UNION ALL SELECT 'points' WHERE (SELECT count(*) - 1 FROM _points) != (SELECT total(count) FROM _segments)
+    UNION ALL SELECT 'points' WHERE ({logs.UNOWNED_POINTS}) != (0, 0)
     UNION ALL SELECT 'blobs' FROM _blobs WHERE blob_id NOT IN (SELECT blob_id FROM _parts)"""
 _VIEWS = (*logs.VIEWS, "settings", "pieces")
 _JOB = r"(job)/\d+"

@@ -4,6 +4,7 @@ scripts/fuzz runs this module under sanitizers: python -m tests.fuzzing SECONDS 
 """
 
 import contextlib
+import functools
 import math
 import random
 import sqlite3
@@ -15,8 +16,8 @@ from dbimport.events import columns, framing
 from dbimport.events.decoder import Decoder
 from dbimport.events.tags import TagBook
 from dbimport.native import _kernel, extension
-from dbimport.store import rows
-from dbimport.store.scalars.layout import read_points
+from dbimport.store import migrations, rows
+from dbimport.store.scalars import layout, packs
 from tests import logs
 
 ODD_NUMBERS = [0.0, -0.0, 1.0, 0.1, 1e-14, 1e-300, 1e15, 1e15 - 0.5, 1e308, math.inf, -math.inf, math.nan]
@@ -183,7 +184,7 @@ def check_columns_agree(rng):
         columns.STRETCH.pack(at, rng.choice([0, 1020, 2047]), count, 2, at % 2)
         for at, count, *_ in columns.GROUP.iter_unpack(groups)
     )
-    first_id = rng.choice([1, -(2**46)])
+    first_id = rng.choice([layout.PACKED + 16, -(2**46)])
     ours, theirs = (its(data, stretches, first_id) for its in (_kernel.segments, columns.python_segments))
     assert repr([*columns.SEGMENT.iter_unpack(ours)]) == repr([*columns.SEGMENT.iter_unpack(theirs)])
     stored = [tuple(None if cell != cell else cell for cell in row) for row in columns.ROW.iter_unpack(data)]
@@ -215,8 +216,81 @@ def check_inserts_agree(rng):
             db.execute("CREATE TABLE _points (step INTEGER, wall_time REAL, value REAL, id INTEGER PRIMARY KEY)")
             db.execute("INSERT INTO _points SELECT *, NULL FROM packed")
             tables = [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("tuples", "packed")]
-            stored.append(repr([tables, read_points(db, 2, 1500)]))
+            stored.append(repr([tables, layout.read_points(db, 2, 1500)]))
     assert stored[0] == stored[1]
+
+
+def odd_points(rng):
+    """Steps, times and values of one series, each column in a style of its own."""
+    count = rng.choice([1, 2, 15, 16, 17, 33, rng.randrange(1, 70)])
+    start = rng.choice([0, 0, -5, 10**9, 2**53, 2**63 - 200, -(2**63) + 200])
+    steps = rng.choice(
+        [
+            lambda at: start + at * (1 if start < 0 else -2),
+            lambda at: start,
+            lambda at: start + rng.randrange(-99, 99),
+            lambda at: at * 1000 + rng.randrange(3),
+            lambda at: rng.choice([0, -1, 2**62, 2**62 - 1, 2**63 - 1, -(2**63)]),
+            lambda at: rng.getrandbits(64) - 2**63,
+        ]
+    )
+
+    def style():
+        scale = 2.0 ** rng.randrange(-1074, 1023)
+        return rng.choice(
+            [
+                lambda at: 1.7e9 + at * rng.random(),
+                lambda at: struct.unpack("f", struct.pack("f", rng.gauss(0, 1)))[0],
+                lambda at: rng.choice([0.0, 2.0**61, -(2.0**61), 2.0**62 - 1024, -(2.0**62), 1.0, 0.5]),
+                lambda at: rng.choice([0.0, 5e-324, 2.0**-1022, 2.0**-1023]),
+                lambda at: rng.random() * scale,
+                lambda at: number(rng),
+                lambda at: rng.choice([math.nan, math.inf, -math.inf, 3.0]),
+                lambda at: struct.unpack("d", rng.randbytes(8))[0],
+            ]
+        )
+
+    times, values = style(), style()
+    return [(steps(at), times(at), values(at)) for at in range(count)]
+
+
+@functools.cache
+def databases():
+    """One with the kernel, and one without."""
+    both = extension.open_with(in_memory), in_memory()
+    for db in both:
+        db.execute("BEGIN")
+        migrations.create(db, migrations.STEPS)
+        db.commit()
+    return both
+
+
+def check_packs_agree(rng):
+    """The kernel and Python make the same packs, and they and plain SQL all read back every bit."""
+    series = [odd_points(rng) for _ in range(rng.randrange(1, 4))]
+    data = b"".join(columns.ROW.pack(*point) for points in series for point in points)
+    stretches = b"".join(columns.STRETCH.pack(at, 1000, len(points), 0, 0) for at, points in enumerate(series))
+    # SQLite has one zero and no NaN.
+    expected = [(step, time + 0.0, value + 0.0) for points in series for step, time, value in points]
+    stored = []
+    for db in databases():
+        layout.add_points(db, data, stretches)
+        stored.append(repr(db.execute("SELECT * FROM _packs").fetchall()).replace("-0.0,", "0.0,"))
+        ranges = db.execute("SELECT first_id, first_id + count FROM _segments ORDER BY first_id").fetchall()
+        read = b"".join(layout.read_points(db, *ids) for ids in ranges)
+        by_sql = "SELECT step, wall_time, value FROM _packed_points WHERE ? + pack_id * 16 + slot BETWEEN ? AND ? - 1"
+        selected = columns.pack_rows([row for ids in ranges for row in db.execute(by_sql, (layout.PACKED, *ids))])
+        db.rollback()
+        assert repr([*columns.ROW.iter_unpack(read)]) == repr([*columns.ROW.iter_unpack(selected)]) == repr(expected)
+    assert stored[0] == stored[1]
+
+
+def unpack_nonsense(rng):
+    """A damaged file may hold anything in any column."""
+    cells = [None, 0, -1, 20, 21, 2**63 - 1, -(2**63), 0.5, math.inf, 1e300, "", "-", "9" * 400, b"\xff" * 33]
+    row = rng.choices(cells, k=len(packs.COLUMNS))
+    (rows_read,) = databases()[0].execute(f"SELECT _dbimport_unpack({', '.join('?' * len(row))})", row).fetchone()
+    assert len(rows_read) == columns.PACK_POINTS * columns.ROW.size
 
 
 def main(seconds, seed):
@@ -225,6 +299,8 @@ def main(seconds, seed):
     while time.monotonic() < deadline:
         check_decoders_agree(rng, damaged=cases % 3 > 0)
         check_columns_agree(rng)
+        check_packs_agree(rng)
+        unpack_nonsense(rng)
         if cases % 10 == 0:
             check_inserts_agree(rng)
         payload = Encoder(rng).event()

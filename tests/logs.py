@@ -240,3 +240,9 @@ def get(url):
 
 
 TWO_TRIALS = b"".join(hparams({"lr": at}, at) + scalars(range(1, 4), since=at) for at in (1000, 2000))
+
+
+UNOWNED_POINTS = """
+    SELECT (SELECT count(*) - 1 FROM _points) - total(count) FILTER (WHERE first_id < 1 << 46),
+           (SELECT count(*) FROM _packs) - total((count + 15) / 16) FILTER (WHERE first_id >= 1 << 46) FROM _segments"""
+"""How many rows and packs belong to no segment."""

@@ -20,7 +20,7 @@ GROUP = struct.Struct("=qqqdqd")
 """The index of a group of points, how many they are, then their Summary."""
 STRETCH = struct.Struct("=qqqqq")
 """Consecutive points of a series: its id, the first's seq, how many they are, their epoch, and 1 if orphaned."""
-SEGMENT = struct.Struct("=qqqqqqqqqddddd")
+SEGMENT = struct.Struct("=qqqqqqqqqdddddqqqqd")
 """A row of the table _segments. Positions are doubles, so that they can be NaN, which is stored as NULL."""
 
 StoredRow = tuple[int, float | None, float | None]
@@ -31,6 +31,7 @@ Summary = tuple[int, float, int, float]
 """Of some points: the first's step and wall time, the highest step, and the newest usable wall time or 0."""
 
 BLOCK_POINTS = 1024  # no segment spans a multiple of this in seq
+PACK_POINTS = 16
 
 
 def is_usable_time(wall_time: float | None) -> bool:
@@ -93,7 +94,7 @@ def summarize(steps: list[int], wall_times: list[float]) -> Summary:
 
 
 def python_segments(rows: Bytes, stretches: Bytes, first_id: int) -> bytes:
-    """The SEGMENTs of rows that get consecutive ids, and belong to one STRETCH after another."""
+    """The SEGMENTs of rows that belong to one STRETCH after another. With positive ids, each begins a pack."""
     segments = []
     rest = memoryview(rows)
     for series_id, seq, count, epoch, orphaned in STRETCH.iter_unpack(stretches):
@@ -106,20 +107,24 @@ def python_segments(rows: Bytes, stretches: Bytes, first_id: int) -> bytes:
             rest = rest[size * ROW.size :]
             seq += size
             first_id += size
+            first_id += -first_id % PACK_POINTS if first_id > 0 else 0
     return b"".join(segments)
 
 
 def _extremes(rows: memoryview) -> tuple[float, ...]:
-    """Min and max step, min and max value, and where the first min, max and NaN are."""
+    """The fields of a SEGMENT from min_step on."""
     steps = rows.cast("q")[::3].tolist()
     values: list[float] = list(rows.cast("d")[2::3].tolist())
     numbers = list(itertools.filterfalse(math.isnan, values))
     nan_at = list(map(math.isnan, values)).index(True) if len(numbers) < len(values) else math.nan
     if not numbers:
-        return min(steps), max(steps), math.nan, math.nan, math.nan, math.nan, nan_at
+        return min(steps), max(steps), *[math.nan] * 4, nan_at, steps[0], steps[-1], 0, 0, values[-1]
     low = min(numbers)
     high = max(numbers)
-    return min(steps), max(steps), low, high, values.index(low), values.index(high), nan_at
+    min_at = values.index(low)
+    max_at = values.index(high)
+    landmarks = (steps[0], steps[-1], steps[min_at], steps[max_at], values[-1])
+    return min(steps), max(steps), low, high, min_at, max_at, nan_at, *landmarks
 
 
 group: Callable[[tuple[Chunk, ...], int], tuple[bytes, bytes]] = python_group

@@ -57,8 +57,6 @@ def connect(
             sharing.clear_litter(cleaner, real_path)
 
     try:
-        if mode == "rw":  # edits and checkpoints move too few rows to need the kernel
-            return provider()
         return extension.open_with(provider)
     except sqlite3.OperationalError as error:
         raise DatabaseRefusedError(f"Cannot open {name}: {error}. Check its directory and permissions.") from error

@@ -69,34 +69,121 @@ SELECT run_id, name,
        type, 'hparams', 1001 - 1.0 / (1 + distance)
 FROM _hparams_of_runs CROSS JOIN _hparams_as_settings USING (item_id);
 
+-- Scalars, 16 to a row: see store/scalars/packs.py. The id is last, as in _points.
+CREATE TABLE _packs (
+  first_step INTEGER, stride INTEGER, steps TEXT,
+  value_base INTEGER, value_divisor REAL, v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11, v12, v13, v14, v15,
+  time_base INTEGER, time_divisor REAL, t0, t1, t2, t3, t4, t5, t6, t7, t8, t9, t10, t11, t12, t13, t14, t15,
+  pack_id INTEGER PRIMARY KEY
+);
+CREATE TABLE _slots (slot INTEGER PRIMARY KEY);
+INSERT INTO _slots VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9), (10), (11), (12), (13), (14), (15);
+
+-- Every slot of every pack, used or not. Two halves take fewer comparisons than one CASE, or than a deeper tree.
+-- The casts let a column be compared with a number that is given as text, as a table's can.
+CREATE VIEW _packed_points AS
+SELECT pack_id, slot,
+       CAST(first_step + iif(steps IS NULL, slot * stride, CAST(substr(steps, slot * stride + 1, stride) AS INTEGER))
+            AS INTEGER) AS step,
+       CAST((time_base + iif(slot < 8,
+         CASE slot WHEN 0 THEN t0 WHEN 1 THEN t1 WHEN 2 THEN t2 WHEN 3 THEN t3
+                WHEN 4 THEN t4 WHEN 5 THEN t5 WHEN 6 THEN t6 ELSE t7 END,
+         CASE slot WHEN 8 THEN t8 WHEN 9 THEN t9 WHEN 10 THEN t10 WHEN 11 THEN t11
+                WHEN 12 THEN t12 WHEN 13 THEN t13 WHEN 14 THEN t14 ELSE t15 END)) / time_divisor AS REAL) AS wall_time,
+       CAST((value_base + iif(slot < 8,
+         CASE slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3
+                WHEN 4 THEN v4 WHEN 5 THEN v5 WHEN 6 THEN v6 ELSE v7 END,
+         CASE slot WHEN 8 THEN v8 WHEN 9 THEN v9 WHEN 10 THEN v10 WHEN 11 THEN v11
+                WHEN 12 THEN v12 WHEN 13 THEN v13 WHEN 14 THEN v14 ELSE v15 END)) / value_divisor AS REAL) AS value
+FROM _packs CROSS JOIN _slots;
+
+-- With these, a summary unpacks nothing. They are NULL in the segments of earlier formats, whose points are rows.
+ALTER TABLE _segments ADD COLUMN first_step INTEGER;
+ALTER TABLE _segments ADD COLUMN last_step INTEGER;
+ALTER TABLE _segments ADD COLUMN step_of_min INTEGER;
+ALTER TABLE _segments ADD COLUMN step_of_max INTEGER;
+ALTER TABLE _segments ADD COLUMN last_value REAL;
+
+-- The points of each tag that are packed, and those that are rows. The ids of packed ones begin at 2 to the 46th.
+CREATE VIEW _tag_packs AS
+SELECT tag_id, file_time, file, file_id, orphaned, shown, min_step, max_step, step, wall_time, value,
+       first_seq + pack_id * 16 + slot + (1 << 46) - first_id AS seq
+FROM _tag_segments CROSS JOIN _packed_points
+  ON pack_id >= (first_id - (1 << 46)) / 16 AND pack_id < (first_id - (1 << 46) + count + 15) / 16
+ AND slot < first_id - (1 << 46) + count - pack_id * 16;
+
+CREATE VIEW _tag_rows AS
+SELECT tag_id, file_time, file, file_id, orphaned, shown, min_step, max_step, step, wall_time, value,
+       first_seq + id - first_id AS seq
+FROM _tag_segments CROSS JOIN _points ON id >= first_id AND id < first_id + count;
+
+-- The empty first arm of a public view declares the types of its columns, which some clients go by.
+-- The empty last arm keeps SQLite from flattening it into a join, as in format 1.
+DROP VIEW scalars;
+DROP VIEW all_scalars;
+DROP VIEW _scalars;
+CREATE VIEW scalars AS
+SELECT experiment, run, tag, step, wall_time, value, 0 AS seq FROM _named_tags, _points WHERE 0
+UNION ALL
+SELECT experiment, run, tag, step, wall_time, value, seq FROM _named_tags CROSS JOIN _tag_packs USING (tag_id) WHERE shown
+UNION ALL
+SELECT experiment, run, tag, step, wall_time, value, seq FROM _named_tags CROSS JOIN _tag_rows USING (tag_id) WHERE shown
+UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;
+
+CREATE VIEW all_scalars AS
+SELECT experiment, run, tag, step, wall_time, value, 0 AS seq, name AS file, orphaned
+FROM _named_tags, _points, _files, _segments WHERE 0
+UNION ALL
+SELECT experiment, run, tag, step, wall_time, value, seq, file, orphaned
+FROM _named_tags CROSS JOIN _tag_packs USING (tag_id)
+UNION ALL
+SELECT experiment, run, tag, step, wall_time, value, seq, file, orphaned
+FROM _named_tags CROSS JOIN _tag_rows USING (tag_id)
+UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;
+
+CREATE VIEW _finite_points AS
+SELECT * FROM _tag_packs WHERE shown AND abs(value) < 9e999
+UNION ALL SELECT * FROM _tag_rows WHERE shown AND abs(value) < 9e999;
+
 -- The lowest and the highest value are finite. Points are scanned only if a segment's extreme is not.
 DROP VIEW scalar_summary;
 CREATE VIEW scalar_summary AS
+SELECT experiment, run, tag, 0 AS count, step AS first_step, step AS last_step, value AS last_value,
+       value AS min_value, step AS step_of_min, value AS max_value, step AS step_of_max
+FROM _named_tags, _points WHERE 0
+UNION ALL
 SELECT experiment, run, tag,
-       (SELECT sum(count) FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown) AS count,
-       earliest.step AS first_step, latest.step AS last_step, latest.value AS last_value,
-       lowest.value AS min_value, lowest.step AS step_of_min, highest.value AS max_value, highest.step AS step_of_max
+       (SELECT sum(count) FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown),
+       CAST(coalesce(earliest.first_step, (SELECT step FROM _points WHERE id = earliest.first_id)) AS INTEGER),
+       CAST(coalesce(latest.last_step, (SELECT step FROM _points WHERE id = latest.first_id + latest.count - 1)) AS INTEGER),
+       CAST(coalesce(latest.last_value, (SELECT value FROM _points WHERE id = latest.first_id + latest.count - 1)) AS REAL),
+       CAST(CASE WHEN abs(lowest.min_value) < 9e999 THEN lowest.min_value ELSE
+         (SELECT value FROM _finite_points p WHERE p.tag_id = t.tag_id ORDER BY value, file_time, file, file_id, seq LIMIT 1)
+       END AS REAL),
+       CAST(CASE WHEN abs(lowest.min_value) < 9e999
+         THEN coalesce(lowest.step_of_min, (SELECT step FROM _points WHERE id = lowest.first_id + lowest.min_at)) ELSE
+         (SELECT step FROM _finite_points p WHERE p.tag_id = t.tag_id ORDER BY value, file_time, file, file_id, seq LIMIT 1)
+       END AS INTEGER),
+       CAST(CASE WHEN abs(highest.max_value) < 9e999 THEN highest.max_value ELSE
+         (SELECT value FROM _finite_points p WHERE p.tag_id = t.tag_id ORDER BY value DESC, file_time, file, file_id, seq LIMIT 1)
+       END AS REAL),
+       CAST(CASE WHEN abs(highest.max_value) < 9e999
+         THEN coalesce(highest.step_of_max, (SELECT step FROM _points WHERE id = highest.first_id + highest.max_at)) ELSE
+         (SELECT step FROM _finite_points p WHERE p.tag_id = t.tag_id ORDER BY value DESC, file_time, file, file_id, seq LIMIT 1)
+       END AS INTEGER)
 FROM _named_tags t
-CROSS JOIN _points latest ON latest.id = (
-  SELECT first_id + count - 1 FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown
+CROSS JOIN _segments latest ON (latest.loose, latest.series_id, latest.first_seq) = (
+  SELECT loose, series_id, first_seq FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown
   ORDER BY file_time DESC, file DESC, file_id DESC, first_seq DESC LIMIT 1)
-LEFT JOIN _points earliest ON earliest.id = (
-  SELECT first_id FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown
+LEFT JOIN _segments earliest ON (earliest.loose, earliest.series_id, earliest.first_seq) = (
+  SELECT loose, series_id, first_seq FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown
   ORDER BY file_time, file, file_id, first_seq LIMIT 1)
-LEFT JOIN _points lowest ON lowest.id = coalesce((
-  SELECT iif(abs(min_value) < 9e999, first_id + min_at, NULL) FROM _tag_segments g
-  WHERE g.tag_id = t.tag_id AND shown AND min_at IS NOT NULL
-  ORDER BY min_value, file_time, file, file_id, first_seq LIMIT 1), (
-  SELECT id FROM _tag_segments g CROSS JOIN _points ON id >= first_id AND id < first_id + count
-  WHERE g.tag_id = t.tag_id AND shown AND abs(value) < 9e999
-  ORDER BY value, file_time, file, file_id, first_seq, id LIMIT 1))
-LEFT JOIN _points highest ON highest.id = coalesce((
-  SELECT iif(abs(max_value) < 9e999, first_id + max_at, NULL) FROM _tag_segments g
-  WHERE g.tag_id = t.tag_id AND shown AND max_at IS NOT NULL
-  ORDER BY max_value DESC, file_time, file, file_id, first_seq LIMIT 1), (
-  SELECT id FROM _tag_segments g CROSS JOIN _points ON id >= first_id AND id < first_id + count
-  WHERE g.tag_id = t.tag_id AND shown AND abs(value) < 9e999
-  ORDER BY value DESC, file_time, file, file_id, first_seq, id LIMIT 1));
+LEFT JOIN _segments lowest ON (lowest.loose, lowest.series_id, lowest.first_seq) = (
+  SELECT loose, series_id, first_seq FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown AND min_at NOT NULL
+  ORDER BY min_value, file_time, file, file_id, first_seq LIMIT 1)
+LEFT JOIN _segments highest ON (highest.loose, highest.series_id, highest.first_seq) = (
+  SELECT loose, series_id, first_seq FROM _tag_segments g WHERE g.tag_id = t.tag_id AND shown AND max_at NOT NULL
+  ORDER BY max_value DESC, file_time, file, file_id, first_seq LIMIT 1);
 
 -- Jobs: see store/jobs/. An earlier job of a directory is a run whose own `directory` does not exist, such as `a@1`.
 ALTER TABLE _run_dirs ADD COLUMN home_id INTEGER;  -- of such a run: the run_id of the directory that has its files

@@ -53,7 +53,7 @@ def has_feed(connection: sqlite3.Connection) -> bool:
     return True
 
 
-def _take_feed(connection: sqlite3.Connection, table: str, names: str, row_count: int) -> None:
+def take_feed(connection: sqlite3.Connection, table: str, names: str, row_count: int) -> None:
     with lulls.lull() if row_count >= _LONG_INSERT_ROWS else contextlib.nullcontext():
         taken = connection.execute(_feed_statement(table, names)).rowcount
     if taken != row_count:
@@ -66,7 +66,7 @@ def insert(connection: sqlite3.Connection, table: str, names: str, rows: Sequenc
         return
     if has_feed(connection):
         width = names.count(",") + 1
-        native.kernel.feed_tuples(tuple(rows), width, lambda: _take_feed(connection, table, names, len(rows)))
+        native.kernel.feed_tuples(tuple(rows), width, lambda: take_feed(connection, table, names, len(rows)))
         return
     rest_start = len(rows) - len(rows) % _ROWS_PER_INSERT
     for start in range(0, rest_start, _ROWS_PER_INSERT):
@@ -82,7 +82,7 @@ def insert_packed(connection: sqlite3.Connection, table: str, names: str, layout
     codes = layout.format.lstrip("=")
     if has_feed(connection):
         row_count = len(rows) // layout.size
-        native.kernel.feed_packed(rows, codes, lambda: _take_feed(connection, table, names, row_count))
+        native.kernel.feed_packed(rows, codes, lambda: take_feed(connection, table, names, row_count))
         return
     many_rows = struct.Struct("=" + codes * _ROWS_PER_INSERT)
     rest_start = len(rows) - len(rows) % many_rows.size

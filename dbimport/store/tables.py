@@ -7,7 +7,7 @@ table's id must hold such ids, because a merge renumbers by that name.
 import enum
 from typing import NamedTuple
 
-from dbimport.store.scalars.layout import OF_SERIES, POINTS, SEGMENTS
+from dbimport.store.scalars.layout import OF_SERIES, PACKS, POINTS, SEGMENTS, SLOTS
 
 
 class Owner(enum.Enum):
@@ -41,6 +41,7 @@ class Table(NamedTuple):
 
 TABLES = (
     Table("_state", Owner.DATABASE),
+    Table(SLOTS, Owner.DATABASE),
     Table("_sources", Owner.SHARED, id_column="source_id"),
     Table("Experiments", Owner.SHARED, id_column="experiment_id"),
     Table("_blobs", Owner.SHARED, id_column="blob_id"),
@@ -74,6 +75,7 @@ TABLES = (
     Table("_histogram_sums", Owner.ITEM),
     Table("_clips", Owner.ITEM),
     Table(POINTS, Owner.SEGMENT),
+    Table(PACKS, Owner.SEGMENT),
 )
 
 ALIASES = {"joined_id": "run_id", "home_id": "run_id", "whole_id": "file_id"}

@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks import serving
 from benchmarks.harness import Bench, Result, at_most, get, peak_megabytes, printed, python, running, timed
 from benchmarks.querying import DATAFRAME
-from benchmarks.serving import URL, fetch, ours, stock
+from benchmarks.serving import URL, drawn, ours, stock
 
 _TAG = "train/metric_0"
 _VIEWERS = 16
@@ -65,7 +65,7 @@ def cheap_beside_heavy(bench: Bench) -> None:
             return timed(lambda: ask(url[0], "chart", tag=_TAG, group_by=["experiment"], smoothing=smoothing)["panels"])
 
         def cheap() -> Result:
-            return timed(lambda: fetch(url[0], "plugin/scalars/scalars", run="run_00000", tag=_TAG))
+            return timed(lambda: drawn(url[0], "run_00000", _TAG))
 
         heavy(0.6)
         heavy_alone, cheap_alone = bench.in_turns(lambda: heavy(next(_smoothings)), cheap)

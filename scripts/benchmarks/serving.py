@@ -6,6 +6,7 @@ import sys
 import time
 import urllib.error
 import urllib.parse
+import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
@@ -47,6 +48,12 @@ def fetch(url: str, route: str, **query: str) -> object:
     return json.loads(get(f"{url}/data/{route}?{urllib.parse.urlencode(query)}"))
 
 
+def drawn(url: str, run: str, tag: str) -> list[list[float]]:
+    """The points that the Scalars dashboard asks for."""
+    form = urllib.parse.urlencode({"runs": run, "tag": tag}).encode()
+    return json.loads(get(urllib.request.Request(f"{url}/data/plugin/scalars/scalars_multirun", form)))[run]
+
+
 def until(condition: Callable[[], bool]) -> None:
     while True:
         try:
@@ -67,7 +74,7 @@ def first_chart(bench: Bench) -> None:
             started, log = time.perf_counter(), bench.scratch / "log"
             with running(command, log, URL) as (_, url):
                 until(lambda: loaded in log.read_text())
-                assert fetch(url[0], "plugin/scalars/scalars", run=run, tag="train/metric_0")[-1][1] == last_step
+                assert drawn(url[0], run, "train/metric_0")[-1][1] == last_step
                 return Result(time.perf_counter() - started, 0)
 
         mine, theirs = bench.in_turns(
@@ -91,7 +98,7 @@ def long_chart(bench: Bench) -> None:
     db = bench.imported("long")
     with running(ours(db), bench.scratch / "log", URL) as (_, url):
         chart, sql = bench.in_turns(
-            lambda: timed(lambda: fetch(url[0], "plugin/scalars/scalars", run="run_00000", tag="train/metric_0")),
+            lambda: timed(lambda: drawn(url[0], "run_00000", "train/metric_0")),
             lambda: Result(printed(python(BY_SQL, db)), 0),
         )
     print(f"a chart over HTTP: {chart.seconds * 1000:.0f} ms; the series by SQL: {sql.seconds * 1000:.0f} ms")

@@ -156,7 +156,8 @@ def test_thinning_keeps_the_extremes_of_every_column(log_x):
     x = np.arange(1, 100_001)
     y = np.random.default_rng(0).standard_cauchy(len(x))
     y[777] = np.nan
-    thin = lines.thinned(Curve(x, y), 100, log_x)
+    needed = lines.needed(Curve(x, y), 100, log_x)
+    thin = Curve(x[needed], y[needed])
     assert len(thin.x) < 500 and 778 in thin.x
     np.testing.assert_array_equal(thin.y, y[thin.x - 1])
     edges = (np.geomspace(1, x[-1], 100) if log_x else np.linspace(1, x[-1], 100, endpoint=False)).astype(int)

@@ -43,7 +43,7 @@ def test_runs_that_are_left_out_are_counted_and_named(ws, db):
     assert result.stdout.splitlines()[-3:] == [
         "Left out: sac_3 stopped at 10, before the tail began at 36.",
         "Left out: sac_4 ends in nan.",
-        "Left out: sac_5 never logged the tag.",
+        "Left out: sac_5 never logged 'return'.",
     ]
     result = ws.command("table", "return", "--cols", "algo", "--value", "tail:10%", "--json")
     sac = json.loads(result.stdout)[1]

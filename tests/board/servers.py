@@ -34,6 +34,13 @@ class Board:
         assert status == 200, (route, query, status, body)
         return json.loads(body)
 
+    def chart(self, run, tag):
+        """The points that the Scalars dashboard draws. None while there is no such run."""
+        form = urllib.parse.urlencode({"runs": run, "tag": tag}).encode()
+        status, body = logs.get(urllib.request.Request(f"{self.url}/data/plugin/scalars/scalars_multirun", form))
+        assert status == 200, body
+        return json.loads(body).get(run)
+
     def post(self, route, view, **headers):
         """The status and body of one of the Runs tab's routes."""
         url = f"{self.url}/data/plugin/dbimport_runs/{route}"
@@ -83,7 +90,8 @@ def _plain(text):
     try:
         return repr(float(text)).removesuffix(".0")
     except ValueError:
-        return re.sub(r"\.0(?=[],])", "", text.replace("'", '"'))  # a list is logged as Python prints it
+        as_json = re.sub(r"^\((.*)\)$", r"[\1]", text).replace("'", '"')  # a list is logged as Python prints it
+        return re.sub(r"\.0(?=[],])", "", as_json)
 
 
 @contextlib.contextmanager

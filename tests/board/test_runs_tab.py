@@ -229,6 +229,7 @@ def test_live_runs_edits_and_an_outage(context, ws):
         assert steps == list(range(steps[0], steps[-1] + 1)) and 2490 < steps[0] < steps[-1] < 2800
 
         tab.button("Note").first.click()
+        expect(tab.frame.get_by_label("Note", exact=True)).to_be_focused()
         tab.page.keyboard.type("half")
         ws.append(logs.scalar(POINTS, 4321), run="a")
         expect(tab.cells("metric:last(loss)").first).to_have_text("4,321")
@@ -245,6 +246,7 @@ def test_live_runs_edits_and_an_outage(context, ws):
         tab.button("Unhide").click()
         expect(tab.cells("labels")).to_have_count(0)
         tab.button("Label").click()
+        expect(tab.frame.get_by_label("New label")).to_be_focused()
         tab.page.keyboard.type("best\n")
         expect(tab.cells("labels")).to_have_text(["best", ""])
         assert ws.column("SELECT label FROM labels") == ["best"]

@@ -14,8 +14,7 @@ from tests.board import servers
 
 
 def steps(board, run="run"):
-    status, _ = board.get("plugin/scalars/scalars", run=run, tag="loss")
-    return status == 200 and [point[1] for point in board.json("plugin/scalars/scalars", run=run, tag="loss")]
+    return [point[1] for point in board.chart(run, "loss") or ()]
 
 
 def test_it_imports_in_the_background_on_loopback_without_tensorflow(ws):

@@ -141,7 +141,8 @@ def test_the_upgrade_touches_nothing_that_grows_with_the_scalars(released):
     touched = set()
 
     def note(action, first, second, *_):
-        touched.update([first, second])
+        if action != sqlite3.SQLITE_ALTER_TABLE:  # a new column changes no row
+            touched.update([first, second])
         return sqlite3.SQLITE_OK
 
     with contextlib.closing(sqlite3.connect(released.db, isolation_level=None)) as opened:

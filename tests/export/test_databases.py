@@ -23,7 +23,7 @@ def rows_of(db, runs):
 
 def assert_is_compact(db):
     assert logs.query(db, "PRAGMA integrity_check") == [("ok",)] and logs.query(db, "PRAGMA freelist_count") == [(0,)]
-    assert logs.query(db, "SELECT count(*) - 1 FROM _points") == logs.query(db, "SELECT total(count) FROM _segments")
+    assert logs.query(db, logs.UNOWNED_POINTS) == [(0, 0)]
 
 
 @pytest.fixture

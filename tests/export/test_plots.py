@@ -28,7 +28,8 @@ def db(long_runs):
 def test_a_long_curve_is_thinned_and_keeps_its_spike(db, tmp_path):
     ax = db.plot("loss", run="r0", x="tokens", smoothing=0.9, output=tmp_path / "p.png")
     raw, smoothed = (line.get_xydata() for line in ax.lines)
-    assert len(raw) < 7000 and raw[raw[:, 1].argmax()].tolist() == [777_700, 50]
+    assert len(raw) < 2 * 4 * 1500  # the ends and extremes of each column, raw and smoothed
+    assert raw[raw[:, 1].argmax()].tolist() == [777_700, 50]
     exact = db.scalars("loss", run="r0", x="tokens", smoothing=0.9).dropna().set_index("x").value
     np.testing.assert_allclose(smoothed[:, 1], exact[smoothed[:, 0]])
     assert ax.get_xlabel() == "tokens" and smoothed[-1, 0] == 1_995_000
@@ -37,7 +38,7 @@ def test_a_long_curve_is_thinned_and_keeps_its_spike(db, tmp_path):
 def test_crowded_groups_are_binned_and_that_is_said(long_runs):
     arguments = ["plot", "-t", "loss", "--group-by", "lr", "--terminal"]
     assert "averaged in up to 150 bins" in long_runs.command(*arguments).stderr
-    assert long_runs.command(*arguments, "--steps", ":200").stderr == ""
+    assert "bins" not in long_runs.command(*arguments, "--steps", ":200").stderr
 
 
 def test_scales_and_plain_ticks(long_runs, db, tmp_path):

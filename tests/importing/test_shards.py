@@ -68,7 +68,7 @@ def test_one_shard_at_a_time_as_an_array_job_or_a_daemon(ws, sweep):
 def test_a_shard_whose_writer_was_killed_in_a_commit_can_be_read(ws, sweep):
     ws.reload(shards=1)
     script = """import os, sqlite3, sys
-db = sqlite3.connect(sys.argv[1]); db.execute("PRAGMA cache_size = 1"); db.execute("UPDATE _points SET value = 0")
+db = sqlite3.connect(sys.argv[1]); db.execute("PRAGMA cache_size = 1"); db.execute("UPDATE _packs SET v0 = 0")
 db.execute("UPDATE _blobs SET data = zeroblob(1000000)"); os._exit(0)"""
     before = dbimport.open(ws.db).scalars()
     subprocess.run([sys.executable, "-c", script, *ws.db.iterdir()], check=True)

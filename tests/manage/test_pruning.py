@@ -81,7 +81,7 @@ def test_points_of_unknown_age_are_not_old(ws):
 
 def test_thinned_scalars_take_less_room_and_are_summarised_rightly(ws):
     dice = random.Random(0)
-    ws.write(*(logs.scalar(step, step % 1001, wall_time=1.7e9 + step + dice.random()) for step in range(30_000)))
+    ws.write(*(logs.scalar(step, step % 1001 + (step % 1001 < 1000) * dice.random(), wall_time=1.7e9 + step + dice.random()) for step in range(30_000)))
     ws.reload()
     db = dbimport.open(ws.db)
     db.vacuum()
@@ -296,8 +296,8 @@ def test_status_says_where_the_bytes_go(ws):
     ws.reload()
     report = dbimport.open(ws.db).status()
     kinds = {each["kind"]: each["bytes"] for each in report["kinds"]}
-    assert kinds == pytest.approx({"images": 1_100_000, "scalars": 290_000, "text": 52_500}, rel=0.01)
+    assert kinds == pytest.approx({"images": 1_100_000, "scalars": 120_000, "text": 52_500}, rel=0.01)
     runs = [(each["run"], round(each["bytes"], -4)) for each in report["largest_runs"]]
-    assert runs == [("pictures", 1_000_000), ("curves", 390_000), ("words", 50_000)]
+    assert runs == [("pictures", 1_000_000), ("curves", 220_000), ("words", 50_000)]
     assert sum(kinds.values()) + report["overhead_bytes"] + report["free_bytes"] == report["database_bytes"]
-    assert "images 1.1 MB, scalars 290.0 kB" in ws.command("status").stdout
+    assert "images 1.1 MB, scalars 120.0 kB" in ws.command("status").stdout

@@ -102,7 +102,8 @@ def test_small_polls_are_packed(ws):
         for step in range(0, 1200, 3):
             ws.append(scalars(range(step, step + 3)))
             multiplexer.Reload()
-    assert ws.count("_segments") < 70 and ws.count("_ledger") < 5 and ws.count("_points") == 1201
+    assert ws.count("_segments") < 70 and ws.count("_ledger") < 5
+    assert ws.count("_points") < 60 and ws.rows(logs.UNOWNED_POINTS) == [(0, 0)]
     ws.rows("VACUUM")
     assert logs.dump(ws.db) == ws.clean_import()
 

@@ -53,16 +53,17 @@ def test_a_providers_connection_gets_the_feed_and_no_other_does(ws):
         assert not rows.has_feed(other)
 
 
-def test_a_reader_gets_points_packed_by_the_kernel(ws):
+def test_a_reader_gets_points_unpacked_by_the_kernel(ws):
     ws.write(logs.scalar(-3, value=float("nan")), logs.scalar(2**63 - 1, value=2))
     dbimport.reload(ws.logs, ws.db)
     statements = []
     with contextlib.closing(connection.open_existing(ws.db)) as reader:
+        (first_id,) = reader.execute("SELECT first_id FROM _segments").fetchone()
         reader.set_trace_callback(statements.append)
-        points = columns.ROW.iter_unpack(layout.read_points(reader, 1, 3))
+        points = columns.ROW.iter_unpack(layout.read_points(reader, first_id, first_id + 2))
         assert repr([(step, value) for step, _, value in points]) == repr([(-3, float("nan")), (2**63 - 1, 2.0)])
-        assert layout.read_points(reader, 3, 9) == b""
-    assert len(statements) == 2 and all("_dbimport_rows" in statement for statement in statements)
+        assert layout.read_points(reader, first_id + 16, first_id + 99) == b""
+    assert len(statements) == 2 and all("_dbimport_unpack" in statement for statement in statements)
 
 
 def test_giving_the_feed_waits_for_no_lock(db, tmp_path):

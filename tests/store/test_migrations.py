@@ -106,7 +106,7 @@ def test_a_new_database_is_like_a_migrated_one(old, caplog):
 def test_a_failing_step_is_undone_with_those_before_it(old):
     def fail(opened):
         opened.execute("DROP TABLE _remarks")
-        opened.execute("DELETE FROM _points")
+        opened.execute("DELETE FROM _packs")
         raise OSError("no space")
 
     before = everything(old.db)
@@ -125,7 +125,7 @@ def test_a_step_that_commits_is_an_error(old):
 
 def stall_in_mid_step(opened):
     add_remarks(opened)
-    opened.execute("DELETE FROM _points")
+    opened.execute("DELETE FROM _packs")
     opened.execute("INSERT INTO _remarks VALUES (zeroblob(8 << 20))")  # more than the cache, so it reaches the disk
     print("stalled", flush=True)
     sys.stdin.read()

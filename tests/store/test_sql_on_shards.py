@@ -105,7 +105,7 @@ def test_nothing_private_is_read_and_nothing_is_written(ws, sweep):
     for query, cause in [
         ("SELECT count(*) FROM _points", "_points is private.*dbimport merge"),
         ("SELECT 1 FROM Tags JOIN _SERIES USING (tag_id)", "private"),
-        ("SELECT * FROM _scalars", "private"),
+        ("SELECT * FROM _tag_packs", "private"),
         ("SELECT * FROM scalar", "no such table.*sqlite_temp_master"),
         ("DELETE FROM Runs", "read-only"),
         ("DELETE FROM _shard0.Runs", "read-only"),

@@ -19,6 +19,7 @@ def test_every_id_is_one_that_merge_translates(ws):
     ids = {name for table in tables.TABLES for name in columns_of(ws, table) if name.endswith("_id")}
     assert ids == {table.id_column for table in tables.TABLES if table.id_column} | {
         "first_id",
+        "pack_id",
         "joined_id",
         "home_id",
         "whole_id",
@@ -58,4 +59,5 @@ def test_merge_copies_every_table_and_remove_leaves_only_what_identifies_files(w
         "_state": 1,
         "_sources": 1,
         "_points": 1,
+        "_slots": 16,
     }

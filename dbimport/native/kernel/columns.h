@@ -21,7 +21,7 @@ typedef struct {
     uint32_t base;
 } Chunk;
 
-enum { BLOCK_POINTS = 1024 };
+enum { BLOCK_POINTS = 1024, PACK_POINTS = 16 };
 
 typedef struct {
     int64_t index, count, first_step;
@@ -38,6 +38,8 @@ typedef struct {
     int64_t min_step, max_step;
     double min_value, max_value;
     double min_at, max_at, nan_at; /* NaN: there is none */
+    int64_t first_step, last_step, step_of_min, step_of_max;
+    double last_value;
 } Extremes;
 
 typedef struct {
@@ -114,7 +116,14 @@ static Extremes find_extremes(const uint8_t *rows, size_t count) {
     }
     found.min_at = position_of(found.min_value, rows, count);
     found.max_at = position_of(found.max_value, rows, count);
-    if (isnan(found.min_at)) found.min_value = found.max_value = NAN;
+    if (isnan(found.min_at)) {
+        found.min_value = found.max_value = NAN;
+    } else {
+        found.step_of_min = load_row(rows, (size_t)found.min_at).step;
+        found.step_of_max = load_row(rows, (size_t)found.max_at).step;
+    }
+    Row last = load_row(rows, count - 1);
+    found.first_step = load_row(rows, 0).step, found.last_step = last.step, found.last_value = last.value;
     return found;
 }
 
@@ -122,13 +131,14 @@ static Extremes find_extremes(const uint8_t *rows, size_t count) {
 static bool add_segments(Buffer *segments, Stretch its, Span *rows, int64_t *id) {
     int64_t seq = its.first_seq, left = its.count;
     if (left < 0 || (uint64_t)left > span_size(*rows) / sizeof(Row)) return false;
-    if (seq < 0 || seq > INT64_MAX - left || *id > INT64_MAX - left) return false;
+    if (seq < 0 || seq > INT64_MAX - left || *id > INT64_MAX / 2) return false;
     while (left) {
         int64_t room = BLOCK_POINTS - seq % BLOCK_POINTS, count = left < room ? left : room;
         Extremes extremes = find_extremes(rows->at, (size_t)count);
         Segment segment = {*id < 0, its.series, seq, *id, count, its.epoch, its.orphaned, extremes};
         buffer_append(segments, &segment, sizeof segment);
         rows->at += (size_t)count * sizeof(Row), *id += count, seq += count, left -= count;
+        if (*id > 0) *id += -*id & (PACK_POINTS - 1); /* a segment has its packs to itself */
     }
     return true;
 }

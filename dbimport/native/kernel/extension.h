@@ -9,8 +9,8 @@
 typedef void (*Routine)(void);
 enum { CREATE_MODULE = 47, DECLARE_VTAB = 50, RESULT_BLOB = 78, RESULT_DOUBLE = 79, RESULT_INT64 = 83, RESULT_TEXT = 85 };
 enum { AGGREGATE_CONTEXT = 0, CREATE_FUNCTION = 45, VALUE_DOUBLE = 105, VALUE_INT64 = 107, VALUE_TYPE = 113 };
-enum { RESULT_ERROR_NOMEM = 137 };
-enum { OK = 0, NO_MEMORY = 7, UTF8 = 1, NULL_TYPE = 5 };
+enum { RESULT_ERROR_NOMEM = 137, VALUE_BYTES = 103, VALUE_TEXT = 109 };
+enum { OK = 0, NO_MEMORY = 7, UTF8 = 1, INTEGER_TYPE = 1, NULL_TYPE = 5 };
 
 typedef struct {
     const void *module;
@@ -39,6 +39,8 @@ CHECK_PLACE(result_double, RESULT_DOUBLE);
 CHECK_PLACE(result_error_nomem, RESULT_ERROR_NOMEM);
 CHECK_PLACE(result_int64, RESULT_INT64);
 CHECK_PLACE(result_text, RESULT_TEXT);
+CHECK_PLACE(value_bytes, VALUE_BYTES);
+CHECK_PLACE(value_text, VALUE_TEXT);
 CHECK_PLACE(value_double, VALUE_DOUBLE);
 CHECK_PLACE(value_int64, VALUE_INT64);
 CHECK_PLACE(value_type, VALUE_TYPE);

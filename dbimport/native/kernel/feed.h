@@ -1,26 +1,19 @@
-/* A virtual table that hands SQLite rows from memory. No Python in here. store/feed.py says what it is for. */
+/* A virtual table that hands SQLite rows from memory. No Python in here. store/rows.py says what it is for. */
 #ifndef DBIMPORT_FEED_H
 #define DBIMPORT_FEED_H
 
 #include "buffer.h"
 #include "extension.h"
+#include "packs.h"
 
-#define FEED_COLUMNS "c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11, c12, c13, c14, c15"
-
-typedef struct {
-    enum { NULL_CELL, INTEGER_CELL, REAL_CELL, TEXT_CELL, BLOB_CELL } type;
-    int size;
-    union {
-        int64_t integer;
-        double real;
-        const char *bytes;
-    };
-} Cell;
+#define TEN_COLUMNS(tens) "c" #tens "0, c" #tens "1, c" #tens "2, c" #tens "3, c" #tens "4, c" #tens "5, c" #tens "6, c" #tens "7, c" #tens "8, c" #tens "9"
+#define FEED_COLUMNS TEN_COLUMNS() ", " TEN_COLUMNS(1) ", " TEN_COLUMNS(2) ", " TEN_COLUMNS(3)
 
 typedef struct {
     Span rows;
     int columns;
     const char *codes; /* of packed rows, for each column: q for an int64, d for a double. NULL: the rows are Cells */
+    Packer *packer;    /* if there is one, the rows are its Cells, which it fills anew for each */
     struct Cursor *reader;
 } Feed;
 
@@ -90,7 +83,9 @@ static int feed_filter(Cursor *cursor, int plan, const char *plan_name, int coun
 static int feed_eof(Cursor *cursor) { return cursor->rows.at == cursor->rows.end; }
 
 static int feed_next(Cursor *cursor) {
-    if (!feed_eof(cursor)) cursor->rows.at += cursor->row_bytes;
+    if (feed_eof(cursor)) return OK;
+    Packer *packer = cursor->feed->packer;
+    if (!packer || !pack_next(packer)) cursor->rows.at += cursor->row_bytes;
     return OK;
 }
 

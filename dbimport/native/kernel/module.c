@@ -27,7 +27,7 @@ static PyObject *key_object(const Scan *scan, size_t i) {
     uint32_t prefix[2] = {key->form, (uint32_t)tag};
     PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof prefix + tag + metadata));
     if (!bytes) return NULL;
-    char *out = PyBytes_AS_STRING(bytes);
+    char *out = PyBytes_AsString(bytes);
     memcpy(out, prefix, sizeof prefix);
     if (tag) memcpy(out + sizeof prefix, key->tag.at, tag);
     if (metadata) memcpy(out + sizeof prefix + tag, key->metadata.at, metadata);
@@ -54,7 +54,7 @@ static PyObject *list_of(PyObject *(*make)(const Scan *, size_t), const Scan *sc
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         PyObject *item = make(scan, i);
-        if (item) PyList_SET_ITEM(list, (Py_ssize_t)i, item);
+        if (item) PyList_SetItem(list, (Py_ssize_t)i, item);
         else Py_CLEAR(list);
     }
     return list;
@@ -93,8 +93,8 @@ static PyObject *kernel_crc32c(PyObject *module, PyObject *data) { return checks
 static PyObject *kernel_crc32c_portable(PyObject *module, PyObject *data) { return checksum_with(crc32c_portable, data); }
 
 static Span span_of(PyObject *bytes) {
-    const uint8_t *start = (uint8_t *)PyBytes_AS_STRING(bytes);
-    return (Span){start, start + PyBytes_GET_SIZE(bytes)};
+    const uint8_t *start = (uint8_t *)PyBytes_AsString(bytes);
+    return (Span){start, start + PyBytes_Size(bytes)};
 }
 
 /* The chunks point into bytes, which stay alive and unchanged because they are in tuples within a tuple. */
@@ -102,7 +102,7 @@ static PyObject *kernel_group(PyObject *module, PyObject *args) {
     PyObject *given, *rows = NULL, *result = NULL;
     Py_ssize_t groups;
     if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &given, &groups)) return NULL;
-    size_t count = (size_t)PyTuple_GET_SIZE(given), total = 0;
+    size_t count = (size_t)PyTuple_Size(given), total = 0;
     Chunk *chunks = calloc(count + 1, sizeof *chunks);
     size_t *cursors = groups < 0 ? NULL : calloc((size_t)groups + 1, sizeof *cursors);
     Buffer found = {0};
@@ -112,13 +112,14 @@ static PyObject *kernel_group(PyObject *module, PyObject *args) {
     }
     for (size_t i = 0; i < count; i++) {
         PyObject *points, *indexes;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(given, i), "SSI", &points, &indexes, &chunks[i].base)) goto done;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(given, i), "SSI", &points, &indexes, &chunks[i].base)) goto done;
         chunks[i].points = span_of(points), chunks[i].indexes = span_of(indexes);
         total += span_size(chunks[i].points) / sizeof(Point);
     }
     if (!(rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(total * sizeof(Row))))) goto done;
-    PyThreadState *thread = release_gil_for(PyBytes_GET_SIZE(rows));
-    bool fits = group_points(chunks, count, cursors, (size_t)groups, (uint8_t *)PyBytes_AS_STRING(rows), &found);
+    uint8_t *grouped = (uint8_t *)PyBytes_AsString(rows);
+    PyThreadState *thread = release_gil_for(PyBytes_Size(rows));
+    bool fits = group_points(chunks, count, cursors, (size_t)groups, grouped, &found);
     retake_gil(thread);
     if (!fits) PyErr_SetString(PyExc_IndexError, "a point has no group");
     else result = found.failed ? PyErr_NoMemory() : Py_BuildValue("ON", rows, buffer_bytes(&found));
@@ -158,8 +159,8 @@ static bool read_cell(PyObject *value, Cell *cell) {
         return cell->integer != -1 || !PyErr_Occurred();
     }
     if (value == Py_None) *cell = (Cell){NULL_CELL};
-    else if (PyFloat_Check(value)) *cell = (Cell){REAL_CELL, .real = PyFloat_AS_DOUBLE(value)};
-    else if (PyBytes_Check(value)) *cell = (Cell){BLOB_CELL, .bytes = PyBytes_AS_STRING(value)}, size = PyBytes_GET_SIZE(value);
+    else if (PyFloat_Check(value)) *cell = (Cell){REAL_CELL, .real = PyFloat_AsDouble(value)};
+    else if (PyBytes_Check(value)) *cell = (Cell){BLOB_CELL, .bytes = PyBytes_AsString(value)}, size = PyBytes_Size(value);
     else if (!PyUnicode_Check(value)) return PyErr_Format(PyExc_TypeError, "SQLite cannot store %R", Py_TYPE(value)), false;
     else if (!(*cell = (Cell){TEXT_CELL, .bytes = PyUnicode_AsUTF8AndSize(value, &size)}).bytes) return false;
     cell->size = (int)Py_MIN(size, INT_MAX); /* which is over any limit of SQLite's, so it refuses that */
@@ -179,14 +180,14 @@ static PyObject *kernel_feed_tuples(PyObject *module, PyObject *args) {
     int columns;
     if (!PyArg_ParseTuple(args, "O!iO", &PyTuple_Type, &rows, &columns, &callable)) return NULL;
     if (columns < 1) return PyErr_Format(PyExc_ValueError, "a row needs a column");
-    Cell *cells = PyMem_New(Cell, (size_t)PyTuple_GET_SIZE(rows) * (size_t)columns), *end = cells;
+    Cell *cells = PyMem_New(Cell, (size_t)PyTuple_Size(rows) * (size_t)columns), *end = cells;
     if (!cells) return PyErr_NoMemory();
     bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(rows); i++) {
-        PyObject *row = PyTuple_GET_ITEM(rows, i);
-        ok = PyTuple_Check(row) && PyTuple_GET_SIZE(row) == columns;
+    for (Py_ssize_t i = 0; ok && i < PyTuple_Size(rows); i++) {
+        PyObject *row = PyTuple_GetItem(rows, i);
+        ok = PyTuple_Check(row) && PyTuple_Size(row) == columns;
         if (!ok) PyErr_Format(PyExc_TypeError, "each row must be a tuple of %d values", columns);
-        for (int column = 0; ok && column < columns; column++) ok = read_cell(PyTuple_GET_ITEM(row, column), end++);
+        for (int column = 0; ok && column < columns; column++) ok = read_cell(PyTuple_GetItem(row, column), end++);
     }
     PyObject *result = ok ? call_with_feed(callable, &(Feed){{(uint8_t *)cells, (uint8_t *)end}, columns}) : NULL;
     PyMem_Free(cells);
@@ -206,6 +207,18 @@ static PyObject *kernel_feed_packed(PyObject *module, PyObject *args) {
     return result;
 }
 
+static PyObject *kernel_feed_packs(PyObject *module, PyObject *args) {
+    Py_buffer rows, segments;
+    PyObject *callable;
+    if (!PyArg_ParseTuple(args, "y*y*O", &rows, &segments, &callable)) return NULL;
+    Packer packer = {{rows.buf, (uint8_t *)rows.buf + rows.len}, {segments.buf, (uint8_t *)segments.buf + segments.len}};
+    const uint8_t *cells = (uint8_t *)packer.cells;
+    Feed feed = {{cells, cells + (pack_next(&packer) ? sizeof packer.cells : 0)}, PACK_COLUMNS, NULL, &packer};
+    PyObject *result = call_with_feed(callable, &feed);
+    PyBuffer_Release(&rows), PyBuffer_Release(&segments);
+    return result;
+}
+
 static inline double nullable_double(PyObject *number) { return number == Py_None ? NAN : PyFloat_AsDouble(number); }
 
 static PyObject *kernel_pack_rows(PyObject *module, PyObject *rows) {
@@ -213,10 +226,10 @@ static PyObject *kernel_pack_rows(PyObject *module, PyObject *rows) {
     if (!iterator) return NULL;
     Buffer packed = {0};
     while (!PyErr_Occurred() && (item = PyIter_Next(iterator))) {
-        if (PyTuple_Check(item) && PyTuple_GET_SIZE(item) == 3) {
-            Row row = {.step = PyLong_AsLongLong(PyTuple_GET_ITEM(item, 0))};
-            if (!PyErr_Occurred()) row.wall_time = nullable_double(PyTuple_GET_ITEM(item, 1));
-            if (!PyErr_Occurred()) row.value = nullable_double(PyTuple_GET_ITEM(item, 2));
+        if (PyTuple_Check(item) && PyTuple_Size(item) == 3) {
+            Row row = {.step = PyLong_AsLongLong(PyTuple_GetItem(item, 0))};
+            if (!PyErr_Occurred()) row.wall_time = nullable_double(PyTuple_GetItem(item, 1));
+            if (!PyErr_Occurred()) row.value = nullable_double(PyTuple_GetItem(item, 2));
             if (!buffer_append(&packed, &row, sizeof row)) PyErr_NoMemory();
         } else {
             PyErr_SetString(PyExc_TypeError, "a row is a tuple of step, wall time and value");
@@ -234,14 +247,16 @@ static PyObject *kernel_spell(PyObject *module, PyObject *args) {
     const char *after;
     Py_ssize_t after_size, rows, taken = 0;
     if (!PyArg_ParseTuple(args, "O!y#n", &PyTuple_Type, &given, &after, &after_size, &rows)) return NULL;
-    TextColumn *columns = PyMem_New(TextColumn, (size_t)PyTuple_GET_SIZE(given) + 1);
+    TextColumn *columns = PyMem_New(TextColumn, (size_t)PyTuple_Size(given) + 1);
     bool ok = columns != NULL;
-    while (ok && taken < PyTuple_GET_SIZE(given)) {
+    while (ok && taken < PyTuple_Size(given)) {
         TextColumn *column = &columns[taken];
-        ok = PyArg_ParseTuple(PyTuple_GET_ITEM(given, taken), "y*y*py*O!", &column->before, &column->numbers,
-                              &column->are_whole, &column->codes, &PyTuple_Type, &column->texts);
+        PyObject *texts;
+        ok = PyArg_ParseTuple(PyTuple_GetItem(given, taken), "y*y*py*O!", &column->before, &column->numbers,
+                              &column->are_whole, &column->codes, &PyTuple_Type, &texts);
         if (!ok) break;
         taken++;
+        if (!(ok = take_texts(column, texts))) break;
         ok = (!column->numbers.len || column->numbers.len / 8 >= rows) && (!column->codes.len || column->codes.len / 4 >= rows);
         if (!ok) PyErr_SetString(PyExc_ValueError, "a column is too short");
     }
@@ -253,8 +268,10 @@ static PyObject *kernel_spell(PyObject *module, PyObject *args) {
     }
     keep_gil(&released);
     PyObject *result = ok ? buffer_bytes(&text) : PyErr_Occurred() ? NULL : PyErr_NoMemory();
-    for (TextColumn *column = columns; column < columns + taken; column++)
+    for (TextColumn *column = columns; column < columns + taken; column++) {
         PyBuffer_Release(&column->before), PyBuffer_Release(&column->numbers), PyBuffer_Release(&column->codes);
+        free(column->texts);
+    }
     PyMem_Free(columns);
     free(text.data);
     return result;
@@ -270,6 +287,7 @@ static PyMethodDef methods[] = {
     {"spell", kernel_spell, METH_VARARGS, NULL},
     {"feed_tuples", kernel_feed_tuples, METH_VARARGS, NULL},
     {"feed_packed", kernel_feed_packed, METH_VARARGS, NULL},
+    {"feed_packs", kernel_feed_packs, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -286,6 +304,8 @@ PyMODINIT_FUNC PyInit__kernel(void) {
 /* SQLite derives this name from the file's. One that was built without extensions passes no routines. */
 #ifdef _WIN32
 __declspec(dllexport)
+#else
+__attribute__((visibility("default")))
 #endif
 int sqlite3_kernel_init(void *db, char **error, const Routine *api) {
     if (!api) return OK;

@@ -11,8 +11,21 @@
 typedef struct {
     Py_buffer before, numbers, codes; /* the last two may be empty */
     int are_whole;
-    PyObject *texts;
+    Span *texts; /* one that is not bytes has no start */
+    Py_ssize_t text_count;
 } TextColumn;
+
+/* The stable ABI reads objects only through calls, which need the GIL. So this finds their bytes beforehand. */
+static bool take_texts(TextColumn *column, PyObject *texts) {
+    column->text_count = PyTuple_Size(texts);
+    column->texts = calloc((size_t)column->text_count + 1, sizeof(Span));
+    for (Py_ssize_t at = 0; column->texts && at < column->text_count; at++) {
+        PyObject *text = PyTuple_GetItem(texts, at);
+        const uint8_t *start = PyBytes_Check(text) ? (uint8_t *)PyBytes_AsString(text) : NULL;
+        if (start) column->texts[at] = (Span){start, start + PyBytes_Size(text)};
+    }
+    return column->texts != NULL;
+}
 
 /* Rows are spelled without the GIL until one needs Python. It is then kept, since each taking may be a long wait. */
 static inline void keep_gil(PyThreadState **released) {
@@ -54,13 +67,13 @@ static inline bool spell_cell(Buffer *text, const TextColumn *column, size_t row
         if (column->are_whole) return spell_integer(text, (int64_t)load_u64(at));
         return spell_double(text, load_double(at), released);
     }
-    PyObject *cell = code >= 0 && code < PyTuple_GET_SIZE(column->texts) ? PyTuple_GET_ITEM(column->texts, code) : NULL;
-    if (!cell || !PyBytes_Check(cell)) {
+    Span cell = code >= 0 && code < column->text_count ? column->texts[code] : (Span){0};
+    if (!cell.at) {
         keep_gil(released);
         PyErr_SetString(PyExc_IndexError, "a cell has no text");
         return false;
     }
-    return !PyBytes_GET_SIZE(cell) || buffer_append(text, PyBytes_AS_STRING(cell), (size_t)PyBytes_GET_SIZE(cell));
+    return !span_size(cell) || buffer_append(text, cell.at, span_size(cell));
 }
 
 #endif

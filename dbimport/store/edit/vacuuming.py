@@ -14,15 +14,19 @@ from collections.abc import Iterator
 from dbimport.errors import DbImportError
 from dbimport.store import checkpoints
 from dbimport.store.connection import path_of
+from dbimport.store.scalars import copying
+from dbimport.store.transactions import transaction
 
 _COPIES = 2  # the packed one, and the WAL or the journal through which it is written back
 
 
 def vacuum(connection: sqlite3.Connection) -> int:
-    """Returns by how many bytes the database has shrunk."""
+    """Packs the scalars of earlier formats first. Returns by how many bytes the database has shrunk."""
     path = path_of(connection)
     folder = os.path.dirname(path)
     before = _bytes_in(connection, "page_count")
+    with transaction(connection):
+        copying.pack_old_rows(connection)
     _check_room(folder, _COPIES * (before - _bytes_in(connection, "freelist_count")))
     with _temporary_files_in(connection, folder):
         connection.execute("VACUUM")

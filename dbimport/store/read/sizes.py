@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dbimport.events.model import skip_word
 from dbimport.store.rows import among
 
-SCALAR_BYTES = 29  # a row of _points
+SCALAR_BYTES = 12  # in a pack
 MARK_BYTES = 3  # what a pruned point leaves behind
 
 _ITEM_ROW_BYTES = 50  # a row of _items without its data, and its entry in the index

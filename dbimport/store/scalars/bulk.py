@@ -14,7 +14,7 @@ from dbimport.store.read.outlines import Outline
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.tags import PointFilter
 from dbimport.store.rows import among
-from dbimport.store.scalars.layout import read_points
+from dbimport.store.scalars.layout import PACKED, read_points
 
 _ROW = np.dtype((np.void, columns.ROW.size))
 _SEGMENT = np.dtype([("series", np.int64), ("first_id", np.int64), ("count", np.int64)])
@@ -74,6 +74,7 @@ def _read(connection: sqlite3.Connection, segments: Array) -> Array:
     by_id = np.argsort(segments["first_id"])
     first_ids = segments["first_id"][by_id]
     counts = segments["count"][by_id]
+    counts += np.where(first_ids >= PACKED, -counts % columns.PACK_POINTS, 0)  # with the unused slots
     read_offsets = np.cumsum(counts) - counts
     firsts = _firsts(first_ids - read_offsets)
     ranges = zip(first_ids[firsts].tolist(), np.add.reduceat(counts, firsts).tolist(), strict=True)
@@ -81,7 +82,9 @@ def _read(connection: sqlite3.Connection, segments: Array) -> Array:
 
     wanted_offsets = np.cumsum(segments["count"]) - segments["count"]
     shifts = read_offsets[np.argsort(by_id)] - wanted_offsets
-    in_order: Array = rows.take(np.arange(len(rows)) + shifts.repeat(segments["count"]))
+    if not shifts.any():
+        return rows[: segments["count"].sum()]
+    in_order: Array = rows.take(np.arange(segments["count"].sum()) + shifts.repeat(segments["count"]))
     return in_order
 
 

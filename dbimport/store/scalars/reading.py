@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dbimport.common.arrays import POINT, Array
+from dbimport.events.columns import ROW
 from dbimport.store.read import order
 from dbimport.store.read.tags import ALL_STEPS, PointFilter, StepRange, TagRow, parameters
 from dbimport.store.rows import among
@@ -19,10 +20,12 @@ Landmark = Literal["min", "max", "last"]
 _STRETCH_POINTS = 1 << 16  # segments are read together up to about this size
 
 _SHOWN_SEGMENTS = "FROM _tag_segments WHERE tag_id = :tag_id AND (shown OR :orphans)"
-_LANDMARK_IDS = {
-    "min": f"SELECT first_id + min_at {_SHOWN_SEGMENTS} AND min_at NOT NULL ORDER BY min_value, {order.SEGMENTS}",
-    "max": f"SELECT first_id + max_at {_SHOWN_SEGMENTS} AND max_at NOT NULL ORDER BY max_value DESC, {order.SEGMENTS}",
-    "last": f"SELECT first_id + count - 1 {_SHOWN_SEGMENTS} ORDER BY {order.SEGMENTS_NEWEST_FIRST}",
+_LANDMARKS = {  # the id, the step and the value. An earlier format's segments have only the id.
+    "min": f"first_id + min_at, step_of_min, min_value {_SHOWN_SEGMENTS} AND min_at NOT NULL "
+    f"ORDER BY min_value, {order.SEGMENTS}",
+    "max": f"first_id + max_at, step_of_max, max_value {_SHOWN_SEGMENTS} AND max_at NOT NULL "
+    f"ORDER BY max_value DESC, {order.SEGMENTS}",
+    "last": f"first_id + count - 1, last_step, last_value {_SHOWN_SEGMENTS} ORDER BY {order.SEGMENTS_NEWEST_FIRST}",
 }
 
 
@@ -76,11 +79,13 @@ def id_ranges(tag: TagRow, wanted: PointFilter) -> list[IdRange]:
 
 def landmark(tag: TagRow, which: Landmark, orphans: bool) -> StepValue | None:
     """The first lowest, the first highest or the last scalar. The first two may be infinite. No point is scanned."""
-    sql = f"SELECT step, value FROM _points WHERE id = ({_LANDMARK_IDS[which]} LIMIT 1)"
+    sql = f"SELECT {_LANDMARKS[which]} LIMIT 1"
     found = tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans}).fetchone()
     if found is None:
         return None
-    step, value = found
+    point_id, step, value = found
+    if step is None:
+        step, _, value = ROW.unpack(read_points(tag.connection, point_id, point_id + 1))
     return StepValue(step, math.nan if value is None else value)
 
 
@@ -100,8 +105,8 @@ def step_range(tag: TagRow, orphans: bool) -> StepRange | None:
 def opening_at_or_below_zero(connection: sqlite3.Connection, series_ids: Iterable[int]) -> list[int]:
     """A quick sieve for the series whose first value may be 0 or less."""
     sql = """
-        SELECT series_id FROM json_each(?) CROSS JOIN _segments ON loose IN (0, 1) AND series_id = value AND first_seq =
-          0
+        SELECT series_id FROM json_each(?)
+        CROSS JOIN _segments ON loose IN (0, 1) AND series_id = value AND first_seq = 0
         WHERE min_value <= 0"""
     return [series_id for (series_id,) in connection.execute(sql, (among(series_ids),))]
 

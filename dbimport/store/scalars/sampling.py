@@ -9,8 +9,10 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from dbimport.events.columns import PACK_POINTS, ROW
 from dbimport.store.read import order
 from dbimport.store.rows import among
+from dbimport.store.scalars.layout import PACKED, read_points
 
 T = TypeVar("T")
 Point = tuple[int, float | None, float | None]
@@ -20,6 +22,12 @@ _SEGMENTS = f"""
     SELECT first_id, count, min_value, min_at, max_value, max_at, nan_at
     FROM _tag_segments WHERE tag_id = ? AND shown ORDER BY {order.SEGMENTS}"""
 
+_WITH_IDS = f"""
+    SELECT step, wall_time, p.value, j.key FROM json_each(:ids) j CROSS JOIN _points p ON p.id = j.value
+    UNION ALL
+    SELECT step, wall_time, p.value, j.key FROM json_each(:ids) j
+    CROSS JOIN _packed_points p ON pack_id = (j.value - {PACKED}) / {PACK_POINTS} AND slot = j.value % {PACK_POINTS}
+    ORDER BY 4"""
 _MAX_LANDMARKS = 5
 _ALIKE_LENGTHS = 1.1  # tags that are logged together differ by a few points while their run is live
 
@@ -34,10 +42,6 @@ class _Segment(NamedTuple):
     max_value: float
     max_at: int | None
     nan_at: int | None
-
-    @property
-    def last_id(self) -> int:
-        return self.first_id + self.points - 1
 
 
 class _Outline(NamedTuple):
@@ -66,8 +70,8 @@ def scalars(connection: sqlite3.Connection, tag_id: int, limit: int, positions: 
     segments, starts, total = _outline(connection, tag_id)
     if positions is None:
         if not limit or total <= limit:
-            sql = "SELECT step, wall_time, value FROM _points WHERE id BETWEEN ? AND ? ORDER BY id"
-            return [point for each in segments for point in connection.execute(sql, (each.first_id, each.last_id))]
+            parts = (read_points(connection, each.first_id, each.first_id + each.points) for each in segments)
+            return list(ROW.iter_unpack(b"".join(parts)))
         landmarks = _landmarks(segments, starts, total)[:limit]
         positions = sorted({*landmarks, *_representatives(total, limit - _MAX_LANDMARKS)})
 
@@ -75,8 +79,11 @@ def scalars(connection: sqlite3.Connection, tag_id: int, limit: int, positions: 
     for position in positions[: bisect.bisect_left(positions, total)]:
         index = bisect.bisect_right(starts, position) - 1
         ids.append(segments[index].first_id + position - starts[index])
-    sql = "SELECT step, wall_time, p.value FROM json_each(?) j CROSS JOIN _points p ON p.id = j.value ORDER BY j.key"
-    return connection.execute(sql, (among(ids),)).fetchall()
+    return _with_ids(connection, ids)
+
+
+def _with_ids(connection: sqlite3.Connection, ids: list[int]) -> list[Point]:
+    return [row[:-1] for row in connection.execute(_WITH_IDS, {"ids": among(ids)})]
 
 
 def shared_positions(connection: sqlite3.Connection, tag_ids: list[int], limit: int) -> dict[int, list[int]]:
@@ -138,13 +145,13 @@ def _one_in_each(intervals: int, width: int) -> tuple[int, ...]:
     return tuple(interval * width + int(dice.random() * width) for interval in range(intervals))
 
 
-_LAST_SCALARS = f"""
-    SELECT j.value AS tag_id, step, wall_time, p.value FROM json_each(?) j CROSS JOIN _points p ON p.id = (
+_LAST_IDS = f"""
+    SELECT j.value, (
       SELECT first_id + count - 1 FROM _tag_segments g WHERE g.tag_id = j.value AND shown
-      ORDER BY {order.SEGMENTS_NEWEST_FIRST} LIMIT 1)"""
+      ORDER BY {order.SEGMENTS_NEWEST_FIRST} LIMIT 1) FROM json_each(?) j"""
 
 
 def last_scalars(connection: sqlite3.Connection, tag_ids: Iterable[int]) -> dict[int, Point]:
     """The last written point of each tag that has any to show."""
-    found = connection.execute(_LAST_SCALARS, (among(tag_ids),))
-    return {tag_id: (step, wall_time, value) for tag_id, step, wall_time, value in found}
+    ids = {tag_id: last for tag_id, last in connection.execute(_LAST_IDS, (among(tag_ids),)) if last is not None}
+    return dict(zip(ids, _with_ids(connection, list(ids.values())), strict=True))

@@ -10,14 +10,16 @@ from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import ALL_STEPS, PointFilter
 from dbimport.store.rows import AMONG, among
 
+_IS_CUT = """:is_cropped AND (shown OR :orphans) AND max_step >= :first AND min_step <= :last
+    AND NOT (min_step >= :first AND max_step <= :last) AND step BETWEEN :first AND :last"""
 # Names travel in hexadecimal, since SQLite may cut a JSON string short at a NUL.
-_COUNTS = """
+_COUNTS = f"""
     WITH chosen AS NOT MATERIALIZED (
       SELECT tag_id, tag_name, kind, plugin_name, run_id FROM Tags
       WHERE run_id IN (SELECT value FROM json_each(:run_ids))
         AND (:names IS NULL OR hex(tag_name) IN (SELECT value FROM json_each(:names)))
     ), segments AS NOT MATERIALIZED (
-      SELECT chosen.*, first_id, count, min_step, max_step, min_step >= :first AND max_step <= :last AS is_whole
+      SELECT chosen.*, count, min_step, max_step, min_step >= :first AND max_step <= :last AS is_whole
       FROM chosen CROSS JOIN _tag_segments USING (tag_id)
       WHERE kind = 'scalar' AND (shown OR :orphans) AND max_step >= :first AND min_step <= :last
     )
@@ -26,8 +28,10 @@ _COUNTS = """
       SELECT tag_name, kind, plugin_name, run_id, count, min_step, max_step FROM segments WHERE is_whole
       UNION ALL
       SELECT tag_name, kind, plugin_name, run_id, 1, step, step
-      FROM segments CROSS JOIN _points ON id >= first_id AND id < first_id + count
-      WHERE :is_cropped AND NOT is_whole AND step BETWEEN :first AND :last
+      FROM chosen CROSS JOIN _tag_rows USING (tag_id) WHERE {_IS_CUT}
+      UNION ALL
+      SELECT tag_name, kind, plugin_name, run_id, 1, step, step
+      FROM chosen CROSS JOIN _tag_packs USING (tag_id) WHERE {_IS_CUT}
       UNION ALL
       SELECT tag_name, kind, plugin_name, run_id, 1, step, step
       FROM chosen CROSS JOIN _tag_items USING (tag_id)

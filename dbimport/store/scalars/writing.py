@@ -1,9 +1,8 @@
 """Scalar points, and the segments that say whose they are.
 
-Appending rows is the fastest thing that SQLite does, so points are appended in groups by series, and each group is
-described by segments. A small poll would leave tiny segments for good. Its points are "loose" instead: they go to
-negative ids, and are "packed" at the end of the table once a series has enough of them. That way deletions never
-leave holes among the positive ids.
+Appending is the fastest thing that SQLite does, so points are appended in packs, in groups by series, and each group is
+described by segments. A small poll would leave tiny segments for good. Its points are loose instead, and are packed
+once a series has enough of them.
 """
 
 import itertools
@@ -14,7 +13,6 @@ from dataclasses import dataclass, field
 
 from dbimport.events import columns
 from dbimport.events.columns import ROW, STRETCH
-from dbimport.store import rows
 from dbimport.store.scalars import layout
 from dbimport.store.scalars.layout import OF_SERIES
 from dbimport.store.write.series import Series
@@ -39,20 +37,17 @@ class _Stretch:
 
 @dataclass(slots=True)
 class _Pending:
-    """Points that will get consecutive ids. The stretches describe exactly the rows of the pieces, in order."""
+    """Points that will be written together. The stretches describe exactly the rows of the pieces, in order."""
 
-    first_id: int
     stretches: list[bytes] = field(default_factory=list)  # packed as STRETCH
     pieces: list[bytes] = field(default_factory=list)  # packed as ROW
 
     def take(self) -> tuple[bytes, bytes]:
-        """Returns their rows and their segments, and starts afresh."""
-        data = b"".join(filter(None, self.pieces))  # one piece alone is not copied
-        segments = columns.segments(data, b"".join(self.stretches), self.first_id)
-        self.first_id += len(data) // ROW.size
+        """Returns their rows and their stretches, and starts afresh."""
+        taken = b"".join(filter(None, self.pieces)), b"".join(self.stretches)  # one piece alone is not copied
         self.stretches.clear()
         self.pieces.clear()
-        return data, segments
+        return taken
 
 
 class ScalarWriter:
@@ -60,9 +55,8 @@ class ScalarWriter:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        (last_loose,) = connection.execute("SELECT max(id) FROM _points WHERE id < 0").fetchone()
-        self._packed = _Pending(rows.next_id(connection, "_points"))
-        self._loose = _Pending(_FIRST_LOOSE_ID if last_loose is None else last_loose + 1)
+        self._packed = _Pending()
+        self._loose = _Pending()
         self._loosened: set[int] = set()  # the series whose loose points are not all in the tables yet
 
     def append(self, data: bytes, groups: Iterable[tuple[Series, int, int]]) -> None:
@@ -94,14 +88,13 @@ class ScalarWriter:
         self._packed.pieces.append(data)
 
     def flush(self) -> None:
-        data, segments = self._packed.take()
-        layout.append_points(self._connection, data)
-        layout.add_segments(self._connection, segments)
-
-        first_id = self._loose.first_id
-        data, segments = self._loose.take()
-        layout.add_loose_points(self._connection, data, first_id)
-        layout.add_segments(self._connection, segments)
+        layout.add_points(self._connection, *self._packed.take())
+        data, stretches = self._loose.take()
+        if data:
+            (last_id,) = self._connection.execute("SELECT max(id) FROM _points WHERE id < 0").fetchone()
+            first_id = _FIRST_LOOSE_ID if last_id is None else last_id + 1
+            layout.add_loose_points(self._connection, data, first_id)
+            layout.add_segments(self._connection, columns.segments(data, stretches, first_id))
         self._loosened.clear()
 
     def mark_orphans(self, series: Series, limit_of: Callable[[int], int | None]) -> int:
@@ -129,19 +122,20 @@ class ScalarWriter:
     def _split(self, series: Series, seq: int, first_id: int, count: int, epoch: int, limit: int) -> int:
         """Cuts a segment wherever its steps cross the limit, and returns how many orphans it had."""
         self._connection.execute(f"DELETE FROM _segments WHERE {OF_SERIES} AND first_seq = ?", (series.series_id, seq))
-        points = self._connection.execute(
-            "SELECT step, wall_time, value FROM _points WHERE id >= ? AND id < ? ORDER BY id",
-            (first_id, first_id + count),
-        ).fetchall()
+        data = layout.read_points(self._connection, first_id, first_id + count)
         stretches = b""
         orphans = 0
-        for orphaned, group in itertools.groupby(step >= limit for step, _, _ in points):
+        for orphaned, group in itertools.groupby(step >= limit for step, _, _ in ROW.iter_unpack(data)):
             size = len(list(group))
             stretches += STRETCH.pack(series.series_id, seq, size, epoch, orphaned)
             seq += size
             if orphaned:
                 orphans += size
-        layout.add_segments(self._connection, columns.segments(columns.pack_rows(points), stretches, first_id))
+        if first_id < 0:
+            layout.add_segments(self._connection, columns.segments(data, stretches, first_id))
+        else:
+            layout.delete_points(self._connection, [(first_id, first_id + count)])
+            layout.add_points(self._connection, data, stretches)
         return orphans
 
     def _add_loose(self, series: Series, epoch: int, data: bytes) -> None:
