@@ -52,8 +52,9 @@ class Importer:
     Any thread may step it. Between steps it holds no connection, and no lock unless its owner holds `lock`.
     """
 
-    def __init__(self, provider: Provider, config: ImportConfig) -> None:
+    def __init__(self, provider: Provider, config: ImportConfig, is_one_shot: bool = False) -> None:
         """Creates the schema if need be."""
+        self._is_one_shot = is_one_shot
         self._provider = provider
         self._config = config
         self._directories: dict[str, _LogDirectory] = {}  # by the location's key
@@ -182,7 +183,8 @@ class Importer:
         """Returns the files that changed between their listing and their reading."""
         if not work:
             return []
-        writer = SqliteWriter(store, self._config.tuning.commits, self._config.clock)
+        is_first = self._is_one_shot and not catalog.has_imported(store.connection)
+        writer = SqliteWriter(store, self._config.tuning.commits, self._config.clock, may_leave_wal=is_first)
         with contextlib.closing(writer), contextlib.closing(self._sink(writer)) as sink:
             earlier_op_values = tally.report.op_values
 
@@ -240,7 +242,7 @@ def import_once(
     """One step into one file, over a connection of its own."""
     check_present(requests)
     with forks.postponed(), contextlib.closing(connection.connect(config.file_for(db))) as own:
-        importer = Importer(lambda: own, config)
+        importer = Importer(lambda: own, config, is_one_shot=True)
         for request in requests:
             importer.add(request)
         return importer.step(progress=progress)

@@ -13,7 +13,7 @@ def parse(name: str, data: bytes) -> Settings:
     if len(data) > limits.MAX_BYTES:
         raise SettingsError(limits.TOO_LARGE)
     tree = secrets.left_out(trees.checked_mapping(_tree(name, data)))
-    resolved = references.resolved(tree)
+    resolved = references.resolved(tree) if b"$" in data else tree
     if resolved != tree:  # a reference may have put a value under a secret's name, or into a URL
         resolved = secrets.left_out(resolved)
     return trees.flatten(resolved)
@@ -28,9 +28,9 @@ def _tree(name: str, data: bytes) -> Any:
         from dbimport.settings import gin_files
 
         return gin_files.parse(data)
-    from dbimport.settings import yaml_files
+    from dbimport.settings import yaml_entries
 
-    return yaml_files.parse(data)
+    return yaml_entries.parse(data)
 
 
 def parse_json(data: bytes | str) -> Any:

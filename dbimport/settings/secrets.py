@@ -17,6 +17,8 @@ from dbimport.settings.secret_rules import MASK, Suspicion
 
 _LEFT_OUT = object()
 _LONGEST_CACHED_TEXT = 200  # in characters
+_PLAIN_TYPES = frozenset({int, float, bool, type(None)})
+_VALUE_KEYS = ("value", "Value")
 _ORDINARY_WORD = re.compile(r".{0,4}|[a-z]{1,11}")
 _TAG_OF_SETTINGS = re.compile(r"arg(?:s|v|ument)|conf|cfg|param|setting|option|opts?\b|flags|command|cmd|env", re.I)
 _JSON_SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,:\[\]{}"]+')
@@ -104,6 +106,18 @@ def _masked_short_text(text: str, clear_from: Suspicion) -> str:
     return secret_texts.masked(text, clear_from)
 
 
+def _is_short(node: Any) -> bool:
+    return type(node) in _PLAIN_TYPES or (type(node) is str and len(node) <= _LONGEST_CACHED_TEXT)
+
+
+@functools.lru_cache(maxsize=16384)
+def _is_harmless(key: Any, value: Any, parent: str) -> bool:
+    """Whether a setting stays as it is, whatever stands beside it. It spares most settings the filter's own work."""
+    if not isinstance(key, str) or key.endswith(_VALUE_KEYS) or secret_rules.suspicion(key, parent):
+        return False
+    return all(secret_texts.masked(text, Suspicion.LIKELY) == text for text in (key, value) if isinstance(text, str))
+
+
 class _Filter:
     """Copies one tree, with `replacement` for each secret."""
 
@@ -145,7 +159,11 @@ class _Filter:
     def _mapping(self, node: dict[Any, Any], parent: str, above: Suspicion, level: int) -> Any:
         inherited = above if above >= self._clear_from else Suspicion.NONE
         kept = {}
+        is_ordinary = not inherited and not self._found
         for key, child in node.items():
+            if is_ordinary and _is_short(child) and _is_harmless(key, child, parent):
+                kept[key] = child
+                continue
             name = _name_of_a_value(node, str(key))
             suspicion = max(inherited, secret_rules.suspicion(name, parent))
             if (copy := self._copy(child, name, suspicion, level + 1)) is not _LEFT_OUT:
@@ -178,7 +196,7 @@ def _is_a_pair(node: Any) -> bool:
 
 def _name_of_a_value(mapping: dict[Any, Any], key: str) -> str:
     """In `{name: HF_TOKEN, value: ...}`, the value goes by the name beside it."""
-    if key.endswith(("value", "Value")):
+    if key.endswith(_VALUE_KEYS):
         prefix = key[: -len("value")]
         for word in ("name", "key", "Name", "Key"):
             name = mapping.get(prefix + word)

@@ -16,9 +16,10 @@ def dotted(name: str) -> str:
 
 def tidied(settings: Settings) -> Settings:
     """Two spellings of a name stay apart if their values differ."""
-    if any(map(_is_of_wandb, settings)):
+    all_names = " ".join(settings)  # one search is quicker than one in each name
+    if "wandb" in all_names and any(map(_is_of_wandb, settings)):
         settings = _unwrapped(settings)
-    if not any("/" in name or name.endswith(_WRAPPED_FLOAT) for name in settings):
+    if "/" not in all_names and _WRAPPED_FLOAT not in all_names:
         return settings
     tidy: Settings = {}
     for name, value in settings.items():

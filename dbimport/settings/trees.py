@@ -9,6 +9,7 @@ from dbimport.settings.limits import Budget
 from dbimport.settings.model import JsonText, Settings, SettingsError, Value, number, same
 
 _BITS_OF_THE_LARGEST_FLOAT = 1023
+_CONTAINERS = (dict, list, tuple)
 
 
 def checked_mapping(tree: Any) -> dict[str, Any]:
@@ -27,9 +28,12 @@ def flatten(tree: dict[str, Any]) -> Settings:
 
     def add(mapping: dict[Any, Any], prefix: str, level: int) -> None:
         limits.check_level(level)
-        for key, node in mapping.items():
-            name = prefix + _text(key)
-            budget.spend(1, len(name))
+        keys = list(map(str, mapping))
+        if not "".join(keys).isprintable():
+            keys = list(map(_text, keys))
+        budget.spend(len(keys), len(keys) * len(prefix) + sum(map(len, keys)))
+        for key, node in zip(keys, mapping.values(), strict=True):
+            name = prefix + key
             if isinstance(node, dict) and node:
                 add(node, f"{name}.", level + 1)
                 continue
@@ -49,12 +53,12 @@ def value_of(node: Any) -> Value:
 
 
 def _value(node: Any, budget: Budget, level: int) -> Value:
-    if isinstance(node, dict | list | tuple):
-        return JsonText.of(_as_json(node, budget, level))
-    if isinstance(node, float):
-        return number(node)
     if node is None or (isinstance(node, int) and node.bit_length() <= _BITS_OF_THE_LARGEST_FLOAT):
         return node
+    if isinstance(node, float):
+        return number(node)
+    if isinstance(node, _CONTAINERS):
+        return JsonText.of(_as_json(node, budget, level))
     text = _text(node)
     budget.spend(0, len(text))
     return text

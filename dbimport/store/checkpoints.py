@@ -13,6 +13,9 @@
 6. VACUUM writes the whole database through the WAL, so that is emptied afterwards: after_vacuum().
 7. What an upgrade or an edit has deleted stays in the WAL's older frames, and in the file until a checkpoint. So the
    WAL is emptied after an upgrade, and by a daemon once someone else has written: after_upgrade(), after_edits().
+8. A WAL has every byte written twice, which makes an import of images take half as long again. So a one-shot import
+   that fills a new database with blobs goes over to a rollback journal, if nobody else has the file open, and back at
+   its end: leave_wal(). If it is killed, the next import goes back.
 
 Only the holder of the importer lock makes checkpoints, one at a time. Before 3.51.3, SQLite can lose a commit if a
 checkpoint follows another's while a writer starts the WAL afresh. So edits leave theirs to the importer, or to the last
@@ -56,6 +59,14 @@ class Checkpointer:
         self._synchronous = 0  # likewise
         self._thread: threading.Thread | None = None
         self._commits = 0
+        self._has_left_wal = False
+
+    def leave_wal(self) -> None:
+        """Call before the first large transaction, and before take_over()."""
+        if self._automatic_pages is None and journal.current(self._writer) == "wal":
+            with contextlib.suppress(sqlite3.OperationalError), transactions.busy_timeout(self._writer, 0):
+                journal.apply(self._writer, "rollback")
+                self._has_left_wal = True
 
     def take_over(self) -> None:
         """Call before a large transaction."""
@@ -79,6 +90,9 @@ class Checkpointer:
 
     def close(self) -> None:
         self._wait()
+        if self._has_left_wal:
+            transactions.while_busy(self._writer, lambda: journal.apply(self._writer, "wal"))
+            self._has_left_wal = False
         if self._automatic_pages is not None:
             set_automatic(self._writer, self._automatic_pages)
             self._writer.execute(f"PRAGMA synchronous = {self._synchronous}")

@@ -3,7 +3,35 @@
 -- _files.head and _files.tail now hold digests: see events/fingerprints.py. By these a file is found wherever it was.
 CREATE INDEX _files_by_head ON _files (head);
 
-CREATE INDEX _sources_by_name ON _sources (name);
+-- Every index takes a page, also in an empty database. So these two tables are made anew, with keys that spare one.
+CREATE TEMP TABLE _old_sources AS SELECT * FROM _sources;
+DROP TABLE _sources;
+CREATE TABLE _sources (
+  source_id INTEGER PRIMARY KEY,
+  location TEXT NOT NULL,  -- this and the next six are as in formats 1 and 2
+  name TEXT NOT NULL,
+  checksum INTEGER NOT NULL,
+  exclude TEXT NOT NULL,
+  skip TEXT NOT NULL,
+  settings TEXT NOT NULL DEFAULT '[]',
+  link TEXT NOT NULL DEFAULT '[]',
+  metrics TEXT NOT NULL DEFAULT '[]',  -- JSON: globs of metric files, besides the usual names
+  UNIQUE (name, location)
+);
+INSERT INTO _sources SELECT *, '[]' FROM _old_sources;
+DROP TABLE _old_sources;
+
+CREATE TEMP TABLE _old_problems AS SELECT * FROM _source_problems;
+DROP TABLE _source_problems;
+CREATE TABLE _source_problems (
+  source_id INTEGER NOT NULL,
+  directory TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  message TEXT NOT NULL,
+  PRIMARY KEY (source_id, directory, kind, message) ON CONFLICT IGNORE
+) WITHOUT ROWID;
+INSERT INTO _source_problems SELECT * FROM _old_problems;
+DROP TABLE _old_problems;
 
 -- An import looks up the runs that are gone only when their directories turn up.
 DROP INDEX _run_dirs_by_source;

@@ -32,11 +32,9 @@ parser.add_argument("--only", nargs="+", default=[], metavar="CASE", help="run o
 parser.add_argument("--repeat", type=int, default=3, help="runs of each quick measurement; the median counts")
 parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / ".bench", help="keeps the workloads")
 parser.add_argument(
-    "--against", type=Path, metavar="DIR", help="another checkout, with its kernel built, for the case against_checkout"
+    "--against", type=Path, metavar="DIR", help="a checkout of release 2.0.0, with its kernel built, to compare with"
 )
 arguments = parser.parse_args()
-if "against_checkout" in arguments.only and not arguments.against:
-    parser.error("the case against_checkout needs --against DIR")
 if arguments.against and not (arguments.against / "dbimport" / "__main__.py").is_file():
     parser.error(f"{arguments.against} is not a checkout of dbimport")
 if unknown := set(arguments.suites) - set(SUITES):
@@ -49,6 +47,9 @@ def run_suite(suite: str) -> None:
     for case in importlib.import_module(f"benchmarks.{suite}").CASES:
         if case.__name__ in arguments.only or not arguments.only:
             print(f"\n== {suite}: {case.__name__}", flush=True)
+            if case.__name__.endswith("against_checkout") and not arguments.against:
+                print("left out: it needs --against DIR")
+                continue
             with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
                 case(Bench(arguments.data, Path(scratch), arguments.repeat, arguments.against))
 

@@ -66,6 +66,18 @@ def python(code: str, *arguments: object, env: dict[str, str] | None = None) -> 
     return run([sys.executable, "-c", "import sys, time\n" + textwrap.dedent(code), *arguments], env)
 
 
+def python_of(checkout: Path, code: str, *arguments: object) -> Result:
+    """With that checkout's dbimport. `python -m` would prefer a package in the working directory."""
+    choosing = (
+        "sys.path.insert(0, sys.argv.pop(1))\nimport dbimport\nassert dbimport.__file__.startswith(sys.path[0])\n"
+    )
+    return python(choosing + textwrap.dedent(code), checkout.resolve(), *arguments)
+
+
+def command_of(checkout: Path, *words: object) -> Result:
+    return python_of(checkout, "import dbimport.cli; dbimport.cli.main()", *words)
+
+
 def timed(action: Callable[[], object]) -> Result:
     """The action must return something true."""
     started = time.perf_counter()
@@ -127,6 +139,13 @@ class Bench:
                 while opened.read(1 << 20):
                     pass
         return path
+
+    def checkouts(self) -> tuple[Path, Path]:
+        """This one, and the other."""
+        both = (Path(__file__).parents[2], self.against)
+        for checkout in both:
+            run([sys.executable, "-m", "compileall", "-q", checkout / "dbimport"])
+        return both
 
     def new_db(self, name: str = "bench.db") -> Path:
         for stale in self.scratch.glob(f"{name}*"):

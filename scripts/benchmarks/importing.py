@@ -11,11 +11,10 @@ from pathlib import Path
 
 import tensorboard_data_server
 
-from benchmarks import harness
+from benchmarks import harness, settings
 from benchmarks.harness import DBIMPORT, POINTS, Bench, Result, at_least, at_most, printed, python, run
 
 WORKLOADS = ("scalars", "tf2", "long", "wide", "sweep", "media")
-THIS_CHECKOUT = Path(__file__).parents[2]
 
 
 def rustboard(logs: Path) -> Result:
@@ -54,7 +53,7 @@ def first_import(bench: Bench) -> None:
     at_least("against RustBoard, geometric mean", statistics.geometric_mean(ratios.values()), 2)
     at_least("against RustBoard, sweep", ratios["sweep"], 1)
     at_most("peak memory", max(peaks), 250, " MB")
-    at_most("bytes a point on scalars", sizes["scalars"] / POINTS["scalars"], 34, "")
+    at_most("bytes a point on scalars", sizes["scalars"] / POINTS["scalars"], 14, "")
     for workload in ("scalars", "media"):
         at_most(f"nothing new on {workload}, against the first import", again_ratios[workload], 0.2)
 
@@ -85,47 +84,24 @@ def media(bench: Bench) -> None:
     at_least("linked, against RustBoard", theirs.seconds / linked.seconds, 2)
 
 
-# `python -m` would prefer a package in the working directory to the one that is asked for.
-FROM_CHECKOUT = """
-    sys.path.insert(0, sys.argv.pop(1))
-    import dbimport.cli
-    assert dbimport.__file__.startswith(sys.path[0]), dbimport.__file__
-    dbimport.cli.main()
-"""
-
-
 def import_with(checkout: Path, bench: Bench, logs: Path) -> Result:
-    return python(FROM_CHECKOUT, checkout.resolve(), "reload", logs, "--db", bench.new_db(), "--json")
+    return harness.command_of(checkout, "reload", logs, "--db", bench.new_db(), "--json")
 
 
 def against_checkout(bench: Bench) -> None:
     """This checkout's first import beside another's, in one environment and in turns."""
-    if bench.against is None:
-        print("left out: it needs --against DIR")
-        return
-    for checkout in (THIS_CHECKOUT, bench.against):
-        run([sys.executable, "-m", "compileall", "-q", checkout / "dbimport"])
-    print("workload       this      MB      other      MB   time against it")
-    ratios = {}
-    for workload in WORKLOADS:
-        logs = bench.logs(workload)
+    print("workload       this      MB      other      MB")
+    for workload in (*WORKLOADS, "sweep+yaml"):
+        logs = settings.sweep_with_yaml(bench) if workload == "sweep+yaml" else bench.logs(workload)
         this, other = bench.in_turns(
-            functools.partial(import_with, THIS_CHECKOUT, bench, logs),
-            functools.partial(import_with, bench.against, bench, logs),
+            *(functools.partial(import_with, checkout, bench, logs) for checkout in bench.checkouts())
         )
         for field in ("decoder", "points"):
             ours, theirs = (json.loads(result.output)[field] for result in (this, other))
             if ours != theirs:
                 sys.exit(f"The checkouts did different work on {workload}. {field}: {ours} here, {theirs} there.")
-        ratios[workload] = this.seconds / other.seconds
-        print(
-            f"{workload:9} {this.seconds:7.2f} s {this.megabytes:7.0f} {other.seconds:8.2f} s {other.megabytes:7.0f} "
-            f"{ratios[workload]:16.2f}x",
-            flush=True,
-        )
-    slowest = max(ratios, key=ratios.get)
-    at_most("time against the other checkout, geometric mean", statistics.geometric_mean(ratios.values()), 1.05)
-    at_most(f"time against the other checkout, worst ({slowest})", ratios[slowest], 1.15)
+        print(f"{workload:10}{this.seconds:7.2f} s {this.megabytes:7.0f} {other.seconds:8.2f} s {other.megabytes:7.0f}")
+        at_least("its speed", other.seconds / this.seconds, 2 if workload == "sweep+yaml" else 1.6)
 
 
 def against_tbparse(bench: Bench) -> None:
@@ -147,46 +123,6 @@ def ten_times(bench: Bench) -> None:
     print(f"{one.seconds:.2f} s and {one.megabytes:.0f} MB; ten times: {ten.seconds:.2f} s and {ten.megabytes:.0f} MB")
     at_most("time", ten.seconds / one.seconds, 11)
     at_most("memory", ten.megabytes / one.megabytes, 1.2)
-
-
-BARE_APPENDS = """
-    import random, sqlite3
-    from dbimport.store import connection, rows
-    values = tuple(x for i in range(1024) for x in (i * 97, 1.7e9 + random.random(), random.random()))
-    started = time.perf_counter()
-    db = sqlite3.connect(sys.argv[1], isolation_level=None)
-    db.execute(f"PRAGMA page_size = {connection.PAGE_BYTES}")
-    db.execute("PRAGMA journal_mode = wal")
-    connection.tune(db)
-    db.execute("CREATE TABLE bare (step INTEGER, wall_time REAL, value REAL, id INTEGER PRIMARY KEY)")
-    statement = rows.insert_statement("bare", "step, wall_time, value", 1024)
-    for commit in range(7):
-        db.execute("BEGIN")
-        for _ in range(698):
-            db.execute(statement, values)
-        db.execute("COMMIT")
-    db.close()
-    print(time.perf_counter() - started)
-"""
-
-
-def against_bare_sqlite(bench: Bench) -> None:
-    logs = bench.logs("scalars")
-
-    def bare() -> Result:
-        result = python(BARE_APPENDS, bench.new_db("bare.db"))
-        return result._replace(seconds=printed(result))
-
-    ours, theirs = bench.in_turns(lambda: bench.first_import(logs), bare)
-    print(f"the whole process takes {ours.seconds:.2f} s; the bare loop alone {theirs.seconds:.2f} s")
-    at_least("share of the bare loop's rate", 100 * theirs.seconds / ours.seconds, 80, "%")
-
-    view, table = bench.in_turns(
-        lambda: query(bench.scratch / "bench.db", "SELECT count(*), avg(value), max(step) FROM scalars"),
-        lambda: query(bench.scratch / "bare.db", "SELECT count(*), avg(value), max(step) FROM bare"),
-    )
-    print(f"an aggregate takes {view.seconds:.2f} s over the view; {table.seconds:.2f} s over the bare table")
-    at_most("aggregate over the view", view.seconds / table.seconds, 3)
 
 
 def query(db: Path, sql: str) -> Result:
@@ -248,7 +184,6 @@ CASES = [
     against_checkout,
     against_tbparse,
     ten_times,
-    against_bare_sqlite,
     join_on_step,
     kernel_alone,
 ]

@@ -2,12 +2,12 @@
 
 import functools
 import shutil
-import sys
+import sqlite3
 from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.harness import DBIMPORT, POINTS, Bench, Result, at_least, at_most, printed, python, run
-from benchmarks.importing import FROM_CHECKOUT, THIS_CHECKOUT
+from benchmarks.importing import query
 
 # As for tbparse, imports are left out of the time.
 DATAFRAME = """
@@ -100,32 +100,101 @@ def answers(bench: Bench) -> None:
         at_most(f"{what} ({result.seconds:.2f} s), against runs", result.seconds / runs.seconds, 5)
 
 
-def answers_against_checkout(bench: Bench) -> None:
-    """Each checkout answers from a database that it has imported itself."""
-    if bench.against is None:
-        print("left out: it needs --against DIR")
-        return
-    checkouts = (THIS_CHECKOUT, bench.against)
+def expressions(bench: Bench) -> None:
+    long, sweep = bench.imported("long"), bench.imported("sweep")
+    two_tags, derived = bench.in_turns(
+        lambda: Result(printed(python(DATAFRAME, long, "*", POINTS["long"])), 0),
+        lambda: Result(printed(python(DATAFRAME, long, "train/metric_0 - eval/metric_1", POINTS["long"] // 2)), 0),
+    )
+    at_most(
+        f"a curve of two tags ({derived.seconds:.2f} s), against reading them", derived.seconds / two_tags.seconds, 1.5
+    )
+    plain, chosen = bench.in_turns(
+        lambda: run([*DBIMPORT, "runs", "--min", "eval/metric_1", "--db", sweep]),
+        lambda: run([*DBIMPORT, "runs", "--show", "at(train/metric_0, argmin(eval/metric_1))", "--db", sweep]),
+    )
+    at_most(
+        f"at(a, argmin(b)) of 2,000 runs ({chosen.seconds:.2f} s), against --min b", chosen.seconds / plain.seconds, 2
+    )
+    table = [*DBIMPORT, "table", "max(train/metric_0 - eval/metric_1)", "--db", bench.imported("scalars", 10)]
+    one, twenty = run([*table, "--run", "run_00000"]), run(table)
+    at_most(f"memory for 20 runs ({twenty.megabytes:.0f} MB), against one", twenty.megabytes / one.megabytes, 1.5)
 
-    def command(checkout: Path, workload: str, *words: object) -> Result:
-        db = bench.scratch / f"{workload}-{checkouts.index(checkout)}.db"
-        return python(FROM_CHECKOUT, checkout.resolve(), *words, "--db", db)
 
-    for checkout in checkouts:
-        run([sys.executable, "-m", "compileall", "-q", checkout / "dbimport"])
-        for workload in ("sweep", "scalars"):
-            command(checkout, workload, "reload", bench.logs(workload))
+def _imported_by_each(bench: Bench, workload: str, scale: float = 1, shards: int = 0) -> dict[Path, Path]:
+    """By checkout, a database that it has imported itself."""
+    logs = bench.logs(workload, scale)
+    options = ["--shards", shards] if shards else []
+    databases = {}
+    for number, checkout in enumerate(bench.checkouts()):
+        databases[checkout] = bench.scratch / f"{logs.name}-{shards}-{number}"
+        harness.command_of(checkout, "reload", logs, "--db", databases[checkout], *options)
+    return databases
+
+
+def _compare(bench: Bench, databases: dict[Path, Path], *words: object) -> list[Result]:
+    return bench.in_turns(
+        *(functools.partial(harness.command_of, checkout, *words, "--db", db) for checkout, db in databases.items())
+    )
+
+
+def _timed_inside(checkout: Path, code: str, *arguments: object) -> Result:
+    return Result(printed(harness.python_of(checkout, code, *arguments)), 0)
+
+
+def sweep_against_checkout(bench: Bench) -> None:
+    databases = _imported_by_each(bench, "sweep")
     for question in (
-        ("sweep", "runs", "--min", "eval/metric_1", "-n", 5),
-        ("sweep", "table", "eval/metric_1", "--rows", "lr", "--cols", "optimizer", "--value", "tail:10%"),
-        ("sweep", "check"),
-        ("scalars", "table", "train/metric_0", "--value", "mean"),
-        ("scalars", "check"),
-        ("scalars", "export", "-o", bench.scratch / "out.parquet"),
+        ("runs", "--min", "eval/metric_1", "-n", 5),
+        ("table", "eval/metric_1", "--rows", "lr", "--cols", "optimizer", "--value", "tail:10%"),
+        ("check",),
     ):
-        this, other = bench.in_turns(*(functools.partial(command, checkout, *question) for checkout in checkouts))
-        what = f"{question[1]} on {question[0]} ({this.seconds:.2f} s), against the other checkout"
-        at_most(what, this.seconds / other.seconds, 1.1)
+        this, other = _compare(bench, databases, *question)
+        at_most(f"{question[0]} ({this.seconds:.2f} s), against the other", this.seconds / other.seconds, 1.1)
 
 
-CASES = [dataframe, best_runs, plot, answers, export, hand_over, answers_against_checkout]
+def answers_against_checkout(bench: Bench) -> None:
+    for shards in (0, 4):
+        print(f"in {shards} shards" if shards else "in one file")
+        this, other = bench.in_turns(
+            *(
+                functools.partial(_timed_inside, checkout, DATAFRAME, db, "*", POINTS["scalars"])
+                for checkout, db in _imported_by_each(bench, "scalars", 1, shards).items()
+            )
+        )
+        at_least(f"the speed of scalars into a DataFrame ({this.seconds:.2f} s)", other.seconds / this.seconds, 2)
+        databases = _imported_by_each(bench, "scalars", 10, shards)
+        for question in (
+            ("table", "train/metric_0", "--value", "mean"),
+            ("check",),
+            ("plot", "train/*", "-o", bench.scratch / "plot.png"),
+        ):
+            this, other = _compare(bench, databases, *question)
+            what = f"the speed of {question[0]} on 50 million points ({this.seconds:.2f} s)"
+            at_least(what, other.seconds / this.seconds, 2)
+
+
+def sql_against_checkout(bench: Bench) -> None:
+    databases = _imported_by_each(bench, "scalars").values()
+    limit_for_all = 3 if sqlite3.sqlite_version_info < (3, 50) else 2
+    for what, sql, limit in (
+        ("one tag", "SELECT run, step, wall_time, value FROM scalars WHERE tag = 'train/metric_0'", 1.5),
+        ("everything", "SELECT count(*), avg(value), max(step) FROM scalars", limit_for_all),
+        ("scalar_summary", "SELECT * FROM scalar_summary", 1),
+    ):
+        this, other = bench.in_turns(*(functools.partial(query, db, sql) for db in databases))
+        at_most(f"{what} ({this.seconds:.3f} s), against the other", this.seconds / other.seconds, limit)
+
+
+CASES = [
+    dataframe,
+    best_runs,
+    plot,
+    answers,
+    expressions,
+    export,
+    hand_over,
+    sweep_against_checkout,
+    answers_against_checkout,
+    sql_against_checkout,
+]

@@ -79,6 +79,7 @@ def cheap_beside_heavy(bench: Bench) -> None:
         print(f"alone, a heavy chart takes {heavy_alone.seconds:.2f} s and a cheap one {cheap_alone.seconds:.3f} s")
         print(f"together, up to {longest:.1f} s and {max(waits):.3f} s (median {statistics.median(waits):.3f} s)")
         at_most("the slowest cheap chart, against one heavy chart alone", max(waits) / heavy_alone.seconds, 1)
+        at_most("the slowest heavy chart", longest, 10, " s")
         at_most("peak memory", peak_megabytes(pid), 400, " MB")
 
 

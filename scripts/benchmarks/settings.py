@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -65,6 +66,14 @@ def _sweep(logs: Path, runs: int, write_settings: Callable[[Path, int], None] | 
         append(logs / f"run{number}", step=0)
         if write_settings:
             write_settings(logs / f"run{number}", number)
+    time.sleep(_SETTLING_SECONDS)
+    return logs
+
+
+def sweep_with_yaml(bench: Bench) -> Path:
+    logs = shutil.copytree(bench.logs("sweep"), bench.scratch / "sweep+yaml")
+    for number, run_dir in enumerate(sorted(logs.iterdir())):
+        _write_yaml(run_dir, number)
     time.sleep(_SETTLING_SECONDS)
     return logs
 

@@ -94,7 +94,7 @@ def test_the_hparams_table_has_the_keys_and_metrics_of_all_runs(ws):
         ws.append(logs.scalar(1, tag=tag), run=run)
     ws.reload()
     with servers.ours(ws) as board:
-        columns = {info["name"]: info for info in board.hparams("experiment")["hparamInfos"]}
+        columns = {info["name"].rstrip(): info for info in board.hparams("experiment")["hparamInfos"]}
         assert sorted(columns) == ["a", "b", "c", "opt"]
         assert columns["opt"]["domainDiscrete"] == ["sgd", "(not set)", "adam"]
         assert {

@@ -81,7 +81,14 @@ def test_points_of_unknown_age_are_not_old(ws):
 
 def test_thinned_scalars_take_less_room_and_are_summarised_rightly(ws):
     dice = random.Random(0)
-    ws.write(*(logs.scalar(step, step % 1001 + (step % 1001 < 1000) * dice.random(), wall_time=1.7e9 + step + dice.random()) for step in range(30_000)))
+    ws.write(
+        *(
+            logs.scalar(
+                step, step % 1001 + (step % 1001 < 1000) * dice.random(), wall_time=1.7e9 + step + dice.random()
+            )
+            for step in range(30_000)
+        )
+    )
     ws.reload()
     db = dbimport.open(ws.db)
     db.vacuum()

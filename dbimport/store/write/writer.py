@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from dbimport.store.write.sifting import Sieves
 
 _BYTES_PER_TAG = 256 * POINT.size  # a run with many tags commits later, so that its segments are not tiny
+_WEIGHT_OF_ROWS = 0.4  # against blobs, in what a commit holds. Each further commit of 10,000 tags costs 0.2 s.
 _ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides its data
 
 
@@ -91,8 +92,10 @@ class SqliteWriter:
     Outside commit() it has no transaction open. If a commit fails, the writer must be closed and not used again.
     """
 
-    def __init__(self, store: Store, policy: CommitPolicy, clock: Clock) -> None:
+    def __init__(self, store: Store, policy: CommitPolicy, clock: Clock, may_leave_wal: bool = False) -> None:
+        """`may_leave_wal` says that nobody is meant to read the database until the writer is closed."""
         self._policy = policy
+        self._may_leave_wal = may_leave_wal
         self._clock = clock
         self._store = store
         self.on_commit: Callable[[], None] = lambda: None
@@ -122,6 +125,8 @@ class SqliteWriter:
         changes.data_bytes += decoded.item_bytes
         if self._is_commit_due(tag_count):
             self._row_bytes_limit = self._policy.row_bytes
+            if self._may_leave_wal and changes.data_bytes > max(changes.row_bytes, self._policy.row_bytes):
+                self._checkpointer.leave_wal()
             self._checkpointer.take_over()
             self.commit()
 
@@ -140,7 +145,7 @@ class SqliteWriter:
         changes = self._changes
         return (
             changes.row_bytes >= max(self._row_bytes_limit, tag_count * _BYTES_PER_TAG)
-            or changes.row_bytes + changes.data_bytes >= self._policy.total_bytes
+            or changes.row_bytes * _WEIGHT_OF_ROWS + changes.data_bytes >= self._policy.total_bytes
             or self._clock.monotonic() - changes.since >= self._policy.seconds
         )
 
