@@ -80,7 +80,7 @@ def test_only_one_folder_knows_how_scalars_are_stored():
     knowing = {
         path.parent.relative_to(package).as_posix()
         for path in package.rglob("*.py")
-        if re.search(r'(FROM |JOIN |INTO |UPDATE |")(\w+\.)?_(points|segments|tag_segments)\b', path.read_text())
+        if re.search(r'(FROM |JOIN |INTO |UPDATE |")(\w+\.)?_(points|packs|segments|tag_segments)\b', path.read_text())
     }
     assert knowing == {"store/scalars"}
 

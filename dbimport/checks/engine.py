@@ -11,6 +11,7 @@ from dbimport.checks.flat import Flat
 from dbimport.checks.model import Finding
 from dbimport.checks.non_finite import NonFinite, in_histograms
 from dbimport.checks.spikes import Spikes
+from dbimport.runs import resumptions
 from dbimport.runs.matching import matching
 from dbimport.runs.selection import Selection, chosen_runs, hidden_runs, warn_of_missing, warn_of_pruned
 from dbimport.series import choosing
@@ -67,7 +68,9 @@ def findings(
         in_values = _in_values(state, series, others, Diverged(series, scalars), selection.points, batch_points)
         found = [each for each in in_values if each.run in chosen]
     found += in_histograms(state, (each for each in histograms if each.tag in tags), selection.points)
-    found += stalled.findings(state, {each.run for each in series}, visible, now)
+    stalls = list(stalled.findings(state, {each.run for each in series}, visible, now))
+    resumed = {run for chain in resumptions.chains(state, neighbours) for run in chain[:-1]} if stalls else set()
+    found += [each for each in stalls if each.run not in resumed]
     found += empty.findings(runs, of_neighbours)
     status.mention_if_stale(state)
     return Findings(sorted(found, key=lambda each: (each.run, each.tag or "", each.step or 0, each.kind)))

@@ -67,6 +67,7 @@ declare = together(
         help=f"Data to point to in the logs, and not copy: {', '.join(LINKABLE)}. Remembered; 'none' copies it in.",
     ),
     click.option("--settings", multiple=True, metavar="GLOB", help="Further settings files. Remembered; '' clears."),
+    click.option("--metrics", multiple=True, metavar="GLOB", help="Further metric files. Remembered; '' clears."),
     click.option(
         "--journal",
         type=click.Choice(["wal", "rollback"]),
@@ -83,7 +84,7 @@ _GC_ALLOCATIONS = 1_000_000  # even rarer than for a daemon: a collection would 
 def read_requests(logdirs: tuple[str, ...], given: dict[str, Any]) -> "list[Request]":
     from dbimport.importing.requests import OptionChanges, parse_requests
 
-    lists = {option: given[option] or None for option in ("exclude", "skip", "settings", "link")}
+    lists = {option: given[option] or None for option in ("exclude", "skip", "settings", "link", "metrics")}
     options = OptionChanges.parse(given["checksum"], **lists)
     return parse_requests(logdirs, given["name"], options)
 
@@ -137,7 +138,7 @@ def _summarize(report: "ImportReport", db: str) -> None:
     elif report.runs:
         terminal.say(f"Nothing new in {counted(report.runs, 'run')}, {how}.")
     elif not report.errors:
-        terminal.say(f"Found no event files (their names contain 'tfevents') {how}.")
+        terminal.say(f"Found no event files (their names contain 'tfevents') or metric files {how}.")
     if report.sink == "import-op" and report.points:
         terminal.say(
             f"The import op gave {counted(report.op_values, 'value')}, and the decoder {report.decoder_values:,}."

@@ -90,6 +90,7 @@ def _describe_source(source: dict[str, Any]) -> dict[str, Any]:
     flags += [f"--exclude {glob}" for glob in source["exclude"]]
     flags += [f"--skip {kind}" for kind in source["skip"]]
     flags += [f"--link {kind}" for kind in source["link"]]
+    flags += [f"--metrics {glob}" for glob in source["metrics"]]
     flags += [f"--settings {glob}" for glob in source["settings"]]
     return {
         "location": source["location"],

@@ -7,3 +7,5 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 
 POINT = np.dtype([("step", np.int64), ("wall_time", np.float64), ("value", np.float64)])
+KEYED_POINT = np.dtype([("key", np.uint32), ("record", np.uint32), *POINT.descr])
+"""As events.columns.POINT."""

@@ -36,10 +36,12 @@ PLUGINS = {
 }
 _UNKNOWN_PLUGIN = Plugin("tensor", "other")
 SETTINGS_FILES = "settings"  # the word by which --skip knows them
-SKIPPABLE = tuple(sorted({plugin.skip_word for plugin in [*PLUGINS.values(), _UNKNOWN_PLUGIN]} | {SETTINGS_FILES}))
+METRIC_FILES = "metrics"
+_KINDS_OF_POINTS = {plugin.skip_word for plugin in [*PLUGINS.values(), _UNKNOWN_PLUGIN]}
+SKIPPABLE = tuple(sorted({*_KINDS_OF_POINTS, SETTINGS_FILES, METRIC_FILES}))
 LINKABLE = ("audio", "images")
 """What --link takes. Each is the name of its plugin too."""
-PRUNABLE = tuple(word for word in SKIPPABLE if word not in ("hparams", SETTINGS_FILES))
+PRUNABLE = tuple(sorted(_KINDS_OF_POINTS - {"hparams"}))
 NEVER_ORPHANED = frozenset({"graphs", "meta_graphs", "graph_keras_model", "graph_run_metadata_graph", "hparams"})
 """The plugins that describe a whole run, whatever its step, so that a restart does not outdate their values."""
 

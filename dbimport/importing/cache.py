@@ -27,6 +27,7 @@ class SourceRuns:
     imported_settings: SettingsListing | None = None  # with which the database is up to date
     # By directory, the event files of the runs that keep old settings. When those change, a run may take the new.
     held_back: dict[str, dict[str, Entry]] = field(default_factory=dict)
+    have_stored_events: dict[str, bool] = field(default_factory=dict)  # for the directories with metric files alone
 
     def forget_gone(self, listing: Listing) -> None:
         """So memory and time go by the runs that are there, however many have come and gone."""

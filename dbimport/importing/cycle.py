@@ -91,6 +91,7 @@ class Cycle:
             file_ids=self._new_file_ids,
             ledgers=self._ledgers.get,
             cleared=work.cleared,
+            metric_globs=options.metrics,
             batch_records=self._tuning.batch_records,
             batch_bytes=self._tuning.batch_bytes,
         )
@@ -134,7 +135,7 @@ class Cycle:
 
     def _fetch_ledgers(self, wanted: set[LedgerKey]) -> None:
         for key in wanted:
-            self._ledgers[key] = files.ledger_before(self._connection, key.file_id, key.offset)
+            self._ledgers[key] = files.ledger_before(self._connection, *key)
 
     def _report_what_is_left(self, loader: RunLoader) -> None:
         report = self._tally.report

@@ -4,13 +4,16 @@ import logging
 
 from dbimport.importing.cache import CatalogCache
 from dbimport.logdirs.address import Address
-from dbimport.logdirs.location import UNLISTABLE, Listing, describe
-from dbimport.store import catalog
-from dbimport.store.joins import rules, upkeep
+from dbimport.logdirs.location import ROOT, UNLISTABLE, Listing, describe, is_event_file, lineage
+from dbimport.store import catalog, files
+from dbimport.store.joins import relocating, rules, upkeep
+from dbimport.store.joins.relocating import Destination
 from dbimport.store.records import Run, Source, SourceProblem
 from dbimport.store.transactions import Store
 
 logger = logging.getLogger(__name__)
+
+_NOT_READ = "not-read"
 
 
 class Reconciler:
@@ -30,16 +33,20 @@ class Reconciler:
 
     def reconcile(self) -> set[SourceProblem]:
         """Afterwards every listed directory has a run, or is among the problems that this returns."""
-        new = self._new_directories()
+        new = self._give_way_to_events(self._new_directories())
         self._mark_missing()
 
         source_id = self._source.source_id
-        if new or self._changed or self._problems != catalog.source_problems(self._store.connection, source_id):
+        stored = catalog.source_problems(self._store.connection, source_id)
+        unread = {SourceProblem(directory, _NOT_READ, why) for directory, why in self._listing.unread.items()}
+        for directory, _, why in sorted(unread - stored):
+            logger.warning("%s: %s.", describe(self._source.location, directory), why)
+        if new or self._changed or self._problems | unread != stored:
             with self._store.transaction() as connection:
                 catalog.save_presence(connection, self._changed)
                 for run in catalog.add_runs(connection, self._source, new):
                     self._runs[run.directory] = run
-                catalog.save_source_problems(connection, source_id, self._problems)
+                catalog.save_source_problems(connection, source_id, self._problems | unread)
                 upkeep.describe_again(connection, (run.run_id for run in self._changed))
                 concerned = [*self._changed, *(self._runs[directory] for directory in new)]
                 rules.apply(connection, (run.run_id for run in concerned))
@@ -56,13 +63,42 @@ class Reconciler:
         rivals = catalog.sources_with_runs_at(self._store.connection, self._source.name, new)
         return [directory for directory in new if self._is_new(directory, rivals[directory])]
 
+    def _give_way_to_events(self, new: list[str]) -> list[str]:
+        """A run of metric files becomes that of the events which have appeared below it. Returns what is still new."""
+        leaving = sorted((self._listing.outranked & self._runs.keys()) - self._listing.runs.keys())
+        if not leaving:
+            return new
+        heirs = {above: directory for directory in reversed(new) for above in (*lineage(directory), ROOT)}
+        taken: set[str] = set()
+        for directory in leaving:
+            run = self._runs[directory]
+            its_files = files.in_directories(self._store.connection, [run.run_id])[run.run_id]
+            live = [file for file in its_files if not (file.replaced or file.barred)]
+            if not live or any(is_event_file(file.name) for file in its_files):
+                continue
+            heir = heirs.get(directory)  # in a shard it may be another's
+            with self._store.transaction() as connection:
+                relocating.retire_files(connection, run.run_id, live)
+                if heir and heir not in taken:
+                    relocating.relocate(connection, {run.run_id: Destination(self._source, heir)})
+                    del self._runs[directory]
+                    self._runs.update(catalog.runs_at(connection, self._source, [heir]))
+                    taken.add(heir)
+            logger.warning("%r now has event files, so the points of its metric files are orphans.", run.name)
+        return [directory for directory in new if directory not in taken]
+
+    def _is_passed_over(self, run: Run) -> bool:
+        options = self._source.options
+        is_skipped = options.wanted.metrics is None and run.paths and not any(map(is_event_file, run.paths))
+        return bool(is_skipped) or self._listing.passed_over(run.directory, options.exclude)
+
     def _mark_missing(self) -> None:
         newly_missing = 0
         for directory, run in self._runs.items():
             is_missing = directory not in self._listing.runs
             if is_missing == run.missing or run.name is None:
                 continue
-            if is_missing and self._listing.passed_over(directory, self._source.options.exclude):
+            if is_missing and self._is_passed_over(run):
                 continue
             run.missing = is_missing
             self._changed.add(run)
@@ -82,7 +118,7 @@ class Reconciler:
             run = catalog.runs_at(self._store.connection, other, [directory]).get(directory)
             if run is None:
                 continue
-            if not _still_exists(other, directory):
+            if not _still_exists(other, run):
                 self._cache.runs(self._store, other).by_directory.pop(directory, None)
                 self._take_over(run)
                 return False
@@ -104,8 +140,8 @@ class Reconciler:
         self._problems.add(SourceProblem(directory, "name-clash", message))
 
 
-def _still_exists(source: Source, directory: str) -> bool:
+def _still_exists(source: Source, run: Run) -> bool:
     try:
-        return Address.stored(source.location).open().has_run(directory)
+        return Address.stored(source.location).open().has_run(run.directory, run.paths)
     except OSError:
         return True

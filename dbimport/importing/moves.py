@@ -202,7 +202,7 @@ class Mover:
     ) -> None:
         self._store = store
         self._shard = shard
-        self._other_shards = other_shards
+        self.other_shards = other_shards
 
     def knows_files(self) -> bool:
         """If not, this is a first import, and all content is new."""
@@ -219,7 +219,7 @@ class Mover:
             is_listed = (place.location, place.experiment) in sources
             return is_listed and (self._shard is None or self._shard.holds(place.directory))
 
-        with self._other_shards() as others:
+        with self.other_shards() as others:
             survey = Survey([self._store.connection, *others], sites)
             survey.read_ahead(suspects)
             plan = _Plan(survey, suspects, is_ours)

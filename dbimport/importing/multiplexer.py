@@ -61,15 +61,16 @@ class DbImportMultiplexer:
         skip: Iterable[str] | None = None,
         settings: Iterable[str] | None = None,
         link: Iterable[str] | None = None,
+        metrics: Iterable[str] | None = None,
     ) -> None:
         """Has every later Reload import the runs under `path`, as the experiment `name`, or else `path`.
 
         It does nothing if `path` does not exist, and raises ValueError if it is a file. `checksum`, `exclude`
-        (globs of directories), `skip` (kinds of data), `settings` (globs of further settings files) and `link` (kinds
-        of blobs not to copy) are remembered in the database; None leaves them as they are.
+        (globs of directories), `skip` (kinds of data), `settings` and `metrics` (globs of further such files) and
+        `link` (kinds of blobs not to copy) are remembered in the database; None leaves them as they are.
         """
         importer = self._open_importer()
-        request = Request.parse(path, name, OptionChanges.parse(checksum, exclude, skip, settings, link))
+        request = Request.parse(path, name, OptionChanges.parse(checksum, exclude, skip, settings, link, metrics))
         if not request.address.is_absent():
             importer.add(request)
 

@@ -11,7 +11,7 @@ from dbimport.importing.retries import Retries
 from dbimport.importing.settings_files import SettingsReader
 from dbimport.importing.sightings import Place, Site
 from dbimport.logdirs.location import Entry, Listing, Location, Pace, describe
-from dbimport.store import backlog
+from dbimport.store import backlog, catalog
 from dbimport.store.records import Run, Source, SourceProblem
 from dbimport.store.shards import Shard
 from dbimport.store.transactions import Store
@@ -45,7 +45,7 @@ class Planner:
 
     def plan(self, directories: list[tuple[Source, Location]]) -> list[Work]:
         self._sites = [
-            Site(source, location, location.scan(source.options.exclude, self.pace, source.options.settings_to_list))
+            Site(source, location, location.scan(source.options.exclude, self.pace, source.options.wanted))
             for source, location in directories
         ]
         cleared: dict[Place, frozenset[str]] = {}
@@ -76,14 +76,26 @@ class Planner:
         return {
             Place.of(source, directory)
             for source, _, listing in self._sites
-            for directory in self._our_share(listing).runs.keys()
-            - self.cache.runs(self.store, source).by_directory.keys()
+            for runs in [self.cache.runs(self.store, source)]
+            for directory in self._our_share(listing).runs.keys() - runs.by_directory.keys()
+            if not runs.have_stored_events.get(directory)
         }
+
+    def _without_outranked(self, source: Source, runs: SourceRuns, listing: Listing) -> Listing:
+        homes = listing.of_metric_files & listing.runs.keys()
+        verdicts = {home: runs.have_stored_events[home] for home in homes & runs.have_stored_events.keys()}
+        if unknown := homes - verdicts.keys():
+            with self.mover.other_shards() as others:
+                everywhere = [self.store.connection, *others]
+                for home in unknown:
+                    verdicts[home] = any(catalog.has_events_within(each, source.name, home) for each in everywhere)
+        runs.have_stored_events = verdicts
+        return backlog.without_outranked(listing, verdicts.__getitem__)
 
     def _plan(self, site: Site, cleared: dict[Place, frozenset[str]]) -> list[Work]:
         source, location, whole_listing = site
-        listing = self._our_share(whole_listing)
         runs = self.cache.runs(self.store, source)
+        listing = self._without_outranked(source, runs, self._our_share(whole_listing))
         self._report(source, Reconciler(self.store, self.cache, source, listing).reconcile())
         runs.forget_gone(listing)
         self.settings_readers[source.source_id] = SettingsReader(

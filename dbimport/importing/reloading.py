@@ -32,6 +32,7 @@ def reload(
     skip: Iterable[str] | None = None,
     settings: Iterable[str] | None = None,
     link: Iterable[str] | None = None,
+    metrics: Iterable[str] | None = None,
     journal: Journal | None = None,
     intra_op_threads: int = 0,
     inter_op_threads: int = 0,
@@ -53,7 +54,7 @@ def reload(
         pools=Pools(intra_op_threads, inter_op_threads),
         shard=shard_files.parse(shard) if shard else None,
     )
-    requests = parse_requests(logdir, name, OptionChanges.parse(checksum, exclude, skip, settings, link))
+    requests = parse_requests(logdir, name, OptionChanges.parse(checksum, exclude, skip, settings, link, metrics))
     return import_into(requests, db, config, shards, dask, progress)
 
 

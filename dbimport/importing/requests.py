@@ -12,6 +12,14 @@ from dbimport.events.model import LINKABLE, SKIPPABLE
 from dbimport.logdirs import servers
 from dbimport.logdirs.address import Address
 
+_OF_SETTINGS = (
+    "--settings takes a name such as 'cfg.yaml' or 'conf/*.json', not {!r}. It is looked for beside each run's events, "
+    "and in the three folders above."
+)
+_OF_METRICS = (
+    "--metrics takes a name such as 'history.csv' or 'logs/*.jsonl', not {!r}. It is looked for in every folder."
+)
+
 
 class OptionChanges(NamedTuple):
     """The fields of store.records.Options. One that is None stays as the database remembers it."""
@@ -21,6 +29,7 @@ class OptionChanges(NamedTuple):
     skip: frozenset[str] | None = None
     settings: tuple[str, ...] | None = None
     link: frozenset[str] | None = None
+    metrics: tuple[str, ...] | None = None
 
     @classmethod
     def parse(
@@ -30,11 +39,19 @@ class OptionChanges(NamedTuple):
         skip: Iterable[str] | None = None,
         settings: Iterable[str] | None = None,
         link: Iterable[str] | None = None,
+        metrics: Iterable[str] | None = None,
     ) -> "OptionChanges":
         """Checks a caller's arguments."""
         skipped = _kinds(skip, SKIPPABLE, "skip")
         linked = _kinds(link, LINKABLE, "link")
-        return cls(checksum, _strings(exclude), skipped, _file_globs(settings), linked)
+        return cls(
+            checksum,
+            _strings(exclude),
+            skipped,
+            _file_globs(settings, _OF_SETTINGS),
+            linked,
+            _file_globs(metrics, _OF_METRICS),
+        )
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
@@ -90,17 +107,14 @@ def _kinds(given: Iterable[str] | None, known: tuple[str, ...], verb: str) -> fr
     return kinds
 
 
-def _file_globs(given: Iterable[str] | None) -> tuple[str, ...] | None:
+def _file_globs(given: Iterable[str] | None, refusal: str) -> tuple[str, ...] | None:
     globs = _strings(given)
     if globs is None:
         return None
     normal = tuple(posixpath.normpath(glob).removeprefix("**/") for glob in globs)
     for glob in normal:
         if glob.startswith(("/", "../")):
-            raise UsageError(
-                f"--settings takes a name such as 'cfg.yaml' or 'conf/*.json', not {glob!r}. It is looked for beside "
-                "each run's events, and in the three folders above."
-            )
+            raise UsageError(refusal.format(glob))
     return normal
 
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from dbimport.common.clock import Clock
 from dbimport.importing import pipeline
 from dbimport.loading.loader import RunLoader
+from dbimport.logdirs.location import REMOTE_THREADS
 
 _LIVE_BYTES = 1 << 20  # a known run that is no further behind than this counts as live
 _LIVE_QUEUE_BYTES = 8 << 20  # all that is queued must be written before live runs get their next turn
 _SMALL_RUN_BYTES = 256 << 10  # loading less is nearly all Python, which contends with the writer for the GIL
 _ONE_COMMIT_BYTES = 4 << 20  # less is loaded before anything is written, so a thread gains nothing
 _LOCAL_THREADS = 2  # the kernel on one thread is already several times faster than SQLite
-REMOTE_THREADS = 8
 
 
 def _never() -> bool:

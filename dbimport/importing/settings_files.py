@@ -15,8 +15,8 @@ from typing import NamedTuple
 from dbimport.errors import explain_briefly
 from dbimport.importing.cache import SettingsListing, SourceRuns
 from dbimport.importing.report import ImportProblem, Tally
-from dbimport.importing.scheduling import REMOTE_THREADS, Limits
-from dbimport.logdirs.location import ROOT, Entry, Listing, Location, describe
+from dbimport.importing.scheduling import Limits
+from dbimport.logdirs.location import REMOTE_THREADS, ROOT, Entry, Listing, Location, describe
 from dbimport.settings import files, layers, limits, places
 from dbimport.settings.model import Layer, Rank, Settings, SettingsError, same
 from dbimport.settings.places import Homes
@@ -52,7 +52,7 @@ class SettingsReader:
 
     def update(self, tally: Tally, cycle_limits: Limits) -> None:
         """It follows the import of the events, which may have brought a removed run back."""
-        if self.source.options.settings_to_list is None:
+        if self.source.options.wanted.settings is None:
             return
         listed = (self.runs.by_directory.get(directory) for directory in self.listing.runs)
         present = [run for run in listed if run and run.name is not None]
@@ -192,13 +192,20 @@ class SettingsReader:
             data = self._bytes_of(path, entry)
             if len(data) != entry.size:  # it is being written, and the next listing will show that
                 return _Reading(SettingsFile(path, ""), None)
-            return _Reading(SettingsFile(path, entry.stamp), files.parse(path, data) if data else None)
+            return _Reading(SettingsFile(path, entry.stamp), self._parse(path, data) if data else None)
         except SettingsError as error:
             return _Reading(SettingsFile(path, entry.stamp, str(error)), None)
         except FileNotFoundError:
             return _Reading(SettingsFile(path, ""), None)
         except OSError as error:
             return _Reading(SettingsFile(path, "", f"it cannot be read: {explain_briefly(error)}"), None)
+
+    def _parse(self, path: str, data: bytes) -> Settings:
+        if name := self._homes.mlflow_params.get(path):
+            return files.parse_value(name, data)
+        settings = files.parse(path, data)
+        is_meta = path in self._homes.mlflow_runs  # the rest of it is MLflow's bookkeeping
+        return {name: value for name, value in settings.items() if name == "run_name"} if is_meta else settings
 
     def _bytes_of(self, path: str, entry: Entry) -> bytes:
         if not entry.regular:

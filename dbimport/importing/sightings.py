@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dbimport.events import fingerprints
-from dbimport.importing.scheduling import REMOTE_THREADS
-from dbimport.loading import damage
-from dbimport.loading.identity import Examiner, Relation
+from dbimport.loading import examining
+from dbimport.loading.examining import AnyExaminer
+from dbimport.loading.identity import Relation
 from dbimport.loading.window import FileChangedError
 from dbimport.logdirs.address import Address
-from dbimport.logdirs.location import Entry, Listing, Location
+from dbimport.logdirs.location import REMOTE_THREADS, Entry, Listing, Location, is_event_file
 from dbimport.store import backlog, catalog, files
 from dbimport.store.records import FileState, Run, Source
 
@@ -226,8 +226,8 @@ class Survey:
             return []
         with site.location.open(place.directory, name) as reader:
             first_bytes = self._first_bytes.pop((place, name), b"")
-            examiner = Examiner.of(reader, entry.size, site.source.options.checksum, first_bytes)
-            start = damage.first_record(examiner.window, examiner.check)
+            examiner = examining.at_a_glance(name, reader, entry, site.source.options.checksum, first_bytes)
+            start = examiner.first_record()
             if start is None:
                 return []
             candidates = [Sighting(owner, file) for owner in at_home for file in owner.files if file.name == name]
@@ -251,7 +251,10 @@ def _list(source: Source) -> Site | None:
         return None
     try:
         location = address.open()
-        return Site(source, location, Listing() if address.is_absent() else location.scan(source.options.exclude))
+        listing = (
+            Listing() if address.is_absent() else location.scan(source.options.exclude, None, source.options.wanted)
+        )
+        return Site(source, location, listing)
     except OSError:
         return None
 
@@ -267,7 +270,7 @@ def _vouched_for(at_home: list[Owner], entries: dict[str, Entry]) -> dict[str, l
     return dict(sightings)
 
 
-def _is_at(candidate: Sighting, place: Place, name: str, examiner: Examiner, start: int) -> bool:
+def _is_at(candidate: Sighting, place: Place, name: str, examiner: AnyExaminer, start: int) -> bool:
     owner, file = candidate
     if not file.consumed:
         return False
@@ -276,5 +279,7 @@ def _is_at(candidate: Sighting, place: Place, name: str, examiner: Examiner, sta
     records = min(fingerprints.record_count(file.head), fingerprints.record_count(examiner.head_at(start)))
     if records < 2 and name != file.name:  # many writers begin with the very same record
         return False
-    relation = examiner.relation(file, lambda key: files.ledger_before(owner.connection, key.file_id, key.offset))
-    return relation in (Relation.HOLDS, Relation.PREFIX)
+    relation = examiner.relation(file, lambda key: files.ledger_before(owner.connection, *key))
+    if is_event_file(name) or owner.home == place:
+        return relation in (Relation.HOLDS, Relation.PREFIX)
+    return relation is Relation.HOLDS and not file.replaced  # rows without times may begin alike in many jobs

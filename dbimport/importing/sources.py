@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from dbimport.importing.cache import CatalogCache
 from dbimport.importing.requests import Request
-from dbimport.loading.identity import Examiner
+from dbimport.loading import examining
 from dbimport.loading.window import FileChangedError
 from dbimport.logdirs.address import Address
-from dbimport.logdirs.location import Location
+from dbimport.logdirs.location import Entry, Location
 from dbimport.store import catalog, files
 from dbimport.store.records import FileState, Options, Source
 from dbimport.store.transactions import Store
@@ -109,6 +109,7 @@ def _admits_more(new: Options, old: Options) -> bool:
 
 def _is_in_place(stored: _StoredFile, location: Location) -> bool:
     file = stored.file
+    checksum = stored.source.options.checksum
     with contextlib.suppress(OSError, FileChangedError), location.open(stored.directory, file.name) as reader:
-        return Examiner.of(reader, file.consumed, stored.source.options.checksum).holds(file)
+        return examining.at_a_glance(file.name, reader, Entry(file.consumed, ""), checksum).holds(file)
     return False

@@ -8,14 +8,13 @@ import bisect
 import enum
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from dbimport.events import fingerprints, framing
 from dbimport.events.fingerprints import HEAD_BYTES
 from dbimport.events.framing import DIGEST_BYTES, Check
 from dbimport.loading import damage
 from dbimport.loading.window import Window
-from dbimport.logdirs.location import Reader
 from dbimport.store.records import FileState, LedgerChunk
 
 
@@ -24,6 +23,7 @@ class LedgerKey(NamedTuple):
 
     file_id: int
     offset: int
+    chunks: int = 2  # -1: all
 
 
 Ledgers = Callable[[LedgerKey], list[LedgerChunk] | None]
@@ -50,11 +50,6 @@ class Examiner:
         self._heads: dict[int, bytes] = {}  # by offset
         self.wanted_ledgers: set[LedgerKey] = set()
 
-    @classmethod
-    def of(cls, reader: Reader, size: int, checksum: bool, first_bytes: bytes = b"") -> "Examiner":
-        """For a quick look at a path that will not be imported now."""
-        return cls(Window(reader, size, HEAD_BYTES, first_bytes), checksum)
-
     @property
     def check(self) -> Check:
         """With checksums off, those of the lengths still guard the framing, if this file's writer computes them."""
@@ -76,6 +71,9 @@ class Examiner:
     def tail_sample(self, file: FileState) -> bytes:
         size = fingerprints.tail_size(file.tail)
         return self.sample(file.consumed - size, size)
+
+    def first_record(self) -> int | None:
+        return damage.first_record(self.window, self.check)
 
     def has_sound_head(self) -> bool:
         """If not, a known file may be this one although their heads differ."""
@@ -151,6 +149,14 @@ class Examiner:
         return count
 
 
+class Headed(Protocol):
+    """What it takes to look a path up among many files."""
+
+    def head_at(self, offset: int) -> bytes: ...
+
+    def has_sound_head(self) -> bool: ...
+
+
 class _HeadIndex:
     """Narrows many files down to those whose heads a path agrees with."""
 
@@ -160,7 +166,7 @@ class _HeadIndex:
     def add(self, file: FileState) -> None:
         bisect.insort(self._heads[file.head_offset], (file.head, file.file_id))
 
-    def ids_agreeing_with(self, examiner: Examiner) -> set[int]:
+    def ids_agreeing_with(self, examiner: Headed) -> set[int]:
         ids = set()
         for offset, heads in self._heads.items():
             own = examiner.head_at(offset)
@@ -198,7 +204,7 @@ class KnownFiles:
         named = (self.by_id[file_id] for file_id in sorted(self._ids_by_name.get(name, ())))
         return [file for file in named if not file.replaced]
 
-    def resembling(self, examiner: Examiner) -> list[FileState]:
+    def resembling(self, examiner: Headed) -> list[FileState]:
         """The files that a path may have part or all of. One of which nothing was read resembles none."""
         if not self.by_id:
             return []

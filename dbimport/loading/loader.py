@@ -3,25 +3,31 @@
 import contextlib
 from collections import deque
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dbimport.errors import explain_briefly
 from dbimport.events.decoder import Decoder
 from dbimport.events.model import Problem
-from dbimport.loading import damage, rereading
+from dbimport.loading import examining, rereading
+from dbimport.loading.examining import AnyExaminer
 from dbimport.loading.identity import Examiner, KnownFiles, LedgerKey, Ledgers, Relation
 from dbimport.loading.tailing import Follower
 from dbimport.loading.window import FileChangedError, Window
-from dbimport.logdirs.location import Entry, Location, Reader
+from dbimport.logdirs.location import Entry, Location, Reader, is_event_file, join
+from dbimport.metric_files import formats
 from dbimport.store.backlog import backlog_bytes, changed_names
 from dbimport.store.records import FileState, PathState, Run
 from dbimport.store.write.messages import FileChanged, Message, PathChanged
+
+if TYPE_CHECKING:
+    from dbimport.loading.metrics import MetricExaminer
 
 BATCH_RECORDS = 100_000
 BATCH_BYTES = 2 << 20
 UNREADABLE = "unreadable"
 
 _REPLACED = Problem(0, "replaced", "the file was replaced by other content, so its earlier points are orphans")
+_OUTRANKED = Problem(0, "replaced", "its run now comes from another file, so its points are orphans")
 _NOT_REGULAR = Problem(0, "not-an-event-file", "it is not a regular file, or is a link to nothing")
 
 
@@ -33,6 +39,7 @@ class LoaderContext(NamedTuple):
     file_ids: Iterator[int]  # for new files
     ledgers: Ledgers
     cleared: frozenset[str] | None  # the names whose content is no other run's. None: nobody has looked.
+    metric_globs: tuple[str, ...] = ()
     batch_records: int = BATCH_RECORDS
     batch_bytes: int = BATCH_BYTES
 
@@ -72,6 +79,9 @@ class RunLoader:
         self._queue: deque[str] = deque()  # the names that are still to be visited
         self._judged: set[str] = set()  # the names whose verdict a replaced file may undo
         self._lookalikes: dict[int, list[str]] = {}  # by file id: the names that start as it does, the preferred first
+        self._unlisted_ids = {  # of the metric files that would give way to another source
+            file.file_id for file in files if file.name not in entries and self._is_sole_source(file.name)
+        }
 
     @property
     def files(self) -> dict[int, FileState]:
@@ -116,6 +126,11 @@ class RunLoader:
             if match is None:
                 return
             file, relation = match
+            if self._unlisted_ids and examiner.first_record() is not None:
+                yield from self._retire_rivals(name, file)
+            if not isinstance(examiner, Examiner):
+                yield from self._visit_metrics(name, entry, match, examiner)
+                return
             if relation is Relation.PREFIX and file.name == name and not file.barred:
                 yield from self._read_again(file, examiner)
             if relation is Relation.HOLDS and not file.barred:
@@ -126,7 +141,28 @@ class RunLoader:
                 may_fill = has_hole and not entry.settled
         yield from self._record(name, PathState(entry.size, "" if may_fill else entry.stamp, problem))
 
-    def _identify(self, name: str, examiner: Examiner) -> Generator[Message, None, _Match | None]:
+    def _visit_metrics(self, name: str, entry: Entry, match: _Match, examiner: "MetricExaminer") -> Iterator[Message]:
+        if match.relation is Relation.HOLDS and not match.file.barred:
+            file = yield from self._claim(name, match.file)
+            for batch in examiner.batches(self.run, file._replace(name=name), self._decoder.book):
+                self._known.keep(batch.file)
+                yield batch
+        may_settle = examiner.is_waiting and not entry.settled
+        yield from self._record(name, PathState(entry.size, "" if may_settle else entry.stamp, examiner.problem))
+
+    def _is_sole_source(self, name: str) -> bool:
+        return formats.is_found_by_default(join(self.run.directory, name), name, self._context.metric_globs)
+
+    def _retire_rivals(self, name: str, file: FileState) -> Iterator[Message]:
+        """A folder has one source, so a metric file that was listed in this one's place is its job's old account."""
+        if not is_event_file(name) and not self._is_sole_source(name):
+            return
+        for rival in map(self.files.__getitem__, sorted(self._unlisted_ids - {file.file_id})):
+            is_sibling = formats.of(rival.name) is formats.of(name) is formats.MLFLOW
+            if not (is_sibling or rival.replaced or rival.barred or rival.name in self._entries):
+                yield FileChanged(self.run, self._known.keep(rival._replace(replaced=True)), _OUTRANKED)
+
+    def _identify(self, name: str, examiner: AnyExaminer) -> Generator[Message, None, _Match | None]:
         """The match may be a new and empty file. One that the path used to hold is handed over or retired.
 
         None: it takes another pass, with ledgers or once the content has been looked for among other runs.
@@ -137,7 +173,7 @@ class RunLoader:
             return None
         cleared = self._context.cleared
         is_doubtful = not match and name not in (cleared or ())
-        if is_doubtful and damage.first_record(examiner.window, examiner.check) is not None:
+        if is_doubtful and examiner.first_record() is not None:
             if cleared is not None:
                 raise FileChangedError
             self.met_stranger = True
@@ -148,7 +184,7 @@ class RunLoader:
                 yield from self._retire(file)
         return match or _Match(FileState(next(self._context.file_ids), name), Relation.HOLDS)
 
-    def _compare(self, name: str, examiner: Examiner) -> tuple[_Match | None, list[FileState]]:
+    def _compare(self, name: str, examiner: AnyExaminer) -> tuple[_Match | None, list[FileState]]:
         """The known file that a path has, if any, and those in whose place it has other content."""
         own = self._known.held_by(name)
         ousted: list[FileState] = []
@@ -168,9 +204,7 @@ class RunLoader:
 
     def _read(self, name: str, file: FileState, examiner: Examiner) -> Generator[Message, None, Problem | None]:
         """Returns what is wrong with the file's tail, if anything."""
-        if file.replaced or file.name not in self._entries or _preference(name) < _preference(file.name):
-            file = self._known.keep(file._replace(name=name, replaced=False))
-            yield FileChanged(self.run, file)
+        file = yield from self._claim(name, file)
         file = yield from self._read_again(file, examiner)
 
         follower = Follower(self.run, file._replace(name=name), examiner, self._decoder, self._context.batch_records)
@@ -178,6 +212,13 @@ class RunLoader:
             self._known.keep(batch.file)
             yield batch
         return follower.problem
+
+    def _claim(self, name: str, file: FileState) -> Generator[Message, None, FileState]:
+        """Gives a file the name of a path that holds it, unless it has a better one."""
+        if file.replaced or file.name not in self._entries or _preference(name) < _preference(file.name):
+            file = self._known.keep(file._replace(name=name, replaced=False))
+            yield FileChanged(self.run, file)
+        return file
 
     def _read_again(self, file: FileState, examiner: Examiner) -> Generator[Message, None, FileState]:
         """Takes what the part that was read holds besides what was taken from it. Usually that is nothing."""
@@ -229,9 +270,12 @@ class RunLoader:
             yield from self._record(name, self._paths[name]._replace(stamp=""))
         yield FileChanged(self.run, self._known.keep(file._replace(replaced=True)), None if file.barred else _REPLACED)
 
-    def _examiner(self, name: str, reader: Reader) -> Examiner:
-        window = Window(reader, self._entries[name].size, self._context.batch_bytes)
-        return Examiner(window, self._context.checksum)
+    def _examiner(self, name: str, reader: Reader) -> AnyExaminer:
+        entry = self._entries[name]
+        before = self._paths.get(name)
+        is_edited = before is not None and bool(before.stamp) and before.size == entry.size
+        window = Window(reader, entry.size, self._context.batch_bytes)
+        return examining.examiner(name, window, entry, self._context.checksum, is_edited)
 
     def _record(self, name: str, path: PathState | None) -> Iterator[Message]:
         if self._paths.get(name) != path:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, Protocol
 
 from dbimport.logdirs.buckets import Bucket
-from dbimport.logdirs.location import Entry, Traffic, is_event_file
+from dbimport.logdirs.location import RUNS_ALONE, Entry, Traffic
 from dbimport.logdirs.remote import FileStore
 from dbimport.logdirs.spool import Spool
 
@@ -174,14 +174,14 @@ class Archive:
         self._prefix = posixpath.join(_plain_path(folder), "")
         self._version: Entry | None = None
         self._contents: _Zip | _Tar | None = None
-        self._event_files: dict[str, Entry] | None = None  # of _contents, once fetch() has asked for them
+        self._fetchable: dict[str, Entry] | None = None  # of _contents, once fetch() has asked for them
         self._lock = threading.Lock()
 
     def find(self, is_wanted: Callable[[str], bool], under: str = "") -> dict[str, Entry]:
         prefix = self._prefix
         with self._lock, _explained():
             contents = self._current_contents()
-            self._event_files = None  # a tar is ready to read only what was found last
+            self._fetchable = None  # a tar is ready to read only what was found last
             if prefix and not contents.find(lambda path: path.startswith(prefix)):
                 raise FileNotFoundError(errno.ENOENT, f"the archive has no {prefix}")
             found = contents.find(lambda path: path.startswith(prefix) and is_wanted(path.removeprefix(prefix)))
@@ -206,9 +206,9 @@ class Archive:
     def fetch(self, path: str, offset: int, size: int) -> bytes:
         with self._lock, _explained():
             contents = self._current_contents()
-            if self._event_files is None:
-                self._event_files = contents.find(lambda each: each.startswith(self._prefix) and is_event_file(each))
-            entry = self._event_files.get(self._prefix + path)
+            if self._fetchable is None or not (RUNS_ALONE.holds(path) or self._prefix + path in self._fetchable):
+                self._fetchable = contents.find(lambda each: RUNS_ALONE.holds(each) or each == self._prefix + path)
+            entry = self._fetchable.get(self._prefix + path)
             if entry is None or not entry.regular:
                 raise FileNotFoundError(errno.ENOENT, "the archive has no such file")
             return contents.read(self._prefix + path, offset, size)
@@ -224,7 +224,7 @@ class Archive:
             is_zip = stream.peek().startswith(_ZIP_STARTS)
             self._contents = _Zip(stream) if is_zip else _Tar(stream, version.stamp)
             self._version = version
-            self._event_files = None
+            self._fetchable = None
         return self._contents
 
 

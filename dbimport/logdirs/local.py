@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,16 +13,17 @@ from dbimport.common import names
 from dbimport.errors import explain_briefly
 from dbimport.logdirs.location import (
     ROOT,
+    RUNS_ALONE,
     Entry,
     Listing,
     Pace,
-    SettingsGlobs,
     Traffic,
+    Wanted,
     is_event_file,
-    is_wanted,
     join,
     matches,
 )
+from dbimport.logdirs.metric_runs import MetricFinder
 
 # Without O_NONBLOCK, a FIFO that has just taken a file's name would hang us.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -59,9 +60,9 @@ class _Directory:
     identity: tuple[int, int] = (0, 0)  # device and inode
     stamp: str = ""
     children: list[_Child] = field(default_factory=list)
-    file_paths: dict[str, str] = field(default_factory=dict)  # of its event files and settings files, by name
+    file_paths: dict[str, str] = field(default_factory=dict)  # of all its wanted files, by name
     files: dict[str, Entry] = field(default_factory=dict)  # its event files; the same object while it is equal
-    settings_files: dict[str, Entry] = field(default_factory=dict)
+    others: dict[str, Entry] = field(default_factory=dict)
     marks: dict[str, Any] = field(default_factory=dict)  # the sizes, times and inodes of it and its files, by path
     marks_expire_at: float = 0.0  # until then, equal marks mean an equal listing
     listed_at: float = 0.0
@@ -81,14 +82,14 @@ class _Directory:
         except OSError:
             return False
 
-    def read_names(self, name: str, settings: SettingsGlobs) -> None:
+    def read_names(self, name: str, wanted: Wanted) -> None:
         children = []
         file_paths = {}
         with os.scandir(self.path) as entries:
             for entry in entries:
                 if _is_directory(entry):
                     children.append(_Child(join(name, names.from_os(entry.name)), entry.path, entry.is_symlink()))
-                elif is_wanted(entry.name, settings):
+                elif wanted.holds(join(name, entry.name)):
                     file_paths[names.from_os(entry.name)] = entry.path
         self.children = sorted(children)
         self.file_paths = file_paths
@@ -116,13 +117,11 @@ class _Directory:
             is_regular = stat.S_ISREG(status.st_mode)
             files[name] = Entry(status.st_size, _stamp(status, now), settled, is_regular, status.st_mtime)
         stamps_are_final = self.stamp and all(entry.stamp for entry in files.values())
-        settings_files = {
-            name: files.pop(name) for name in self.file_paths if name in files and not is_event_file(name)
-        }
-        if has_changed or files != self.files or settings_files != self.settings_files:
+        others = {name: files.pop(name) for name in self.file_paths if name in files and not is_event_file(name)}
+        if has_changed or files != self.files or others != self.others:
             self.changed_at = now if self.checked_at else min(now, newest)
             self.files = files
-            self.settings_files = settings_files
+            self.others = others
         marks_cover_all = len(marks) == 1 + len(self.file_paths)
         self.marks = marks
         self.marks_expire_at = trusted_until if marks_cover_all and stamps_are_final else 0.0
@@ -192,19 +191,22 @@ class LocalLocation:
         self._clock = clock
         self._seen: dict[str, _Directory] = {}
         self._pace: Pace | None = None
-        self._settings: SettingsGlobs = None
+        self._wanted = RUNS_ALONE
+        self._finder = MetricFinder(self)
 
-    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, settings: SettingsGlobs = None) -> Listing:
-        if settings != self._settings:
+    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, wanted: Wanted = RUNS_ALONE) -> Listing:
+        if wanted != self._wanted:
             self._seen = {}
-        self._settings = settings
+        self._wanted = wanted
         self._pace = pace
         return self._walk(exclude, trust_quiet=pace is not None and not pace.rescan)
 
     def confirm(self, listing: Listing, exclude: tuple[str, ...]) -> Listing:
         return self._walk(exclude, trust_quiet=False)
 
-    def has_run(self, directory: str) -> bool:
+    def has_run(self, directory: str, known_names: Collection[str] = ()) -> bool:
+        if any(os.path.lexists(self._path(join(directory, name))) for name in known_names):
+            return True
         try:
             return any(map(is_event_file, os.listdir(self._path(directory))))
         except (FileNotFoundError, NotADirectoryError):
@@ -229,6 +231,7 @@ class LocalLocation:
     def _walk(self, exclude: tuple[str, ...], trust_quiet: bool) -> Listing:
         """Real directories come before links, so that a link to one of them is never taken for the run."""
         listing = Listing()
+        others = {}
         now = self._clock()
         seen: dict[str, _Directory] = {}
         visited: set[tuple[int, int]] = set()
@@ -251,13 +254,14 @@ class LocalLocation:
             seen[name] = directory
             if directory.files:
                 listing.runs[name] = directory.files
-            for file_name, entry in directory.settings_files.items():
-                listing.settings_files[join(name, file_name)] = entry
+            for file_name, entry in directory.others.items():
+                others[join(name, file_name)] = entry
             for child in directory.children:
                 if not (exclude and matches(child.name, exclude)):
                     waiting = links if child.is_link else real
                     waiting.append(child)
         self._seen = seen
+        self._finder.sort_into(listing, others, self._wanted)
         return listing
 
     def _check(
@@ -282,7 +286,7 @@ class LocalLocation:
         # A link's target can appear, and some filesystems miss updates, without the directory's stamp changing.
         names_are_fresh = pace and not pace.rescan and 0 <= now - directory.listed_at < pace.max_interval
         if has_changed or not names_are_fresh:
-            directory.read_names(name, self._settings)
+            directory.read_names(name, self._wanted)
             directory.stamp = stamp
             directory.listed_at = now
         trusted_until = directory.listed_at + pace.max_interval if pace else 0.0

@@ -1,21 +1,35 @@
 """The little that the importer needs of a filesystem."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from dbimport.common import names
+from dbimport.metric_files import formats
 from dbimport.settings import places
 
 ROOT = "."
 UNLISTABLE = "unlistable"
+REMOTE_THREADS = 8
 _BACKOFF_DIVISOR = 30  # what has been quiet for ten minutes is looked at every twenty seconds
 
 
-SettingsGlobs = tuple[str, ...] | None
-"""The names of settings files besides the usual ones. None: no settings file is wanted."""
+class Wanted(NamedTuple):
+    """What a listing has besides event files. Each field has names besides the usual ones, or is None for no files."""
+
+    settings: tuple[str, ...] | None = None
+    metrics: tuple[str, ...] | None = ()
+
+    def holds(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        if is_event_file(name) or (self.settings is not None and places.may_be_settings(name, self.settings)):
+            return True
+        return self.metrics is not None and formats.may_matter(path, self.metrics)
+
+
+RUNS_ALONE = Wanted()
 
 
 class Entry(NamedTuple):
@@ -34,14 +48,16 @@ class Listing:
 
     runs: dict[str, dict[str, Entry]] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)  # directory: why
-    settings_files: dict[str, Entry] = field(
-        default_factory=dict
-    )  # by path; which runs they belong to is not known here
+    settings_files: dict[str, Entry] = field(default_factory=dict)  # by path, whichever runs they belong to
+    of_metric_files: set[str] = field(default_factory=set)  # the runs that have metric files in place of events
+    outranked: set[str] = field(default_factory=set)  # the directories whose metric files give way to events
+    unread: dict[str, str] = field(default_factory=dict)  # directory: what was seen there and passed over, and why
 
     def only(self, holds: Callable[[str], bool]) -> "Listing":
         """With just the runs for whose directories it holds."""
         runs = {directory: entries for directory, entries in self.runs.items() if holds(directory)}
-        return Listing(runs, self.unreadable, self.settings_files)
+        unread = {directory: why for directory, why in self.unread.items() if holds(directory)}
+        return replace(self, runs=runs, unread=unread)
 
     def passed_over(self, directory: str, exclude: tuple[str, ...]) -> bool:
         """Whether it cannot tell what the directory holds. `exclude` is as it was for the scan."""
@@ -82,12 +98,13 @@ class Location(Protocol):
     key: str  # the same however the directory was spelled
     is_remote: bool
 
-    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, settings: SettingsGlobs = None) -> Listing: ...
+    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, wanted: Wanted = RUNS_ALONE) -> Listing: ...
 
     def confirm(self, listing: Listing, exclude: tuple[str, ...]) -> Listing:
         """`listing` brought up to date, so that a moved run is not seen in both its places."""
 
-    def has_run(self, directory: str) -> bool: ...
+    def has_run(self, directory: str, known_names: Collection[str] = ()) -> bool:
+        """Whether it has an event file, or a file with one of these names."""
 
     def real_path(self, path: str) -> str:
         """With links resolved, as far as the store tells. It is only for comparing with another such path."""
@@ -95,7 +112,7 @@ class Location(Protocol):
     def open(self, directory: str, name: str) -> AbstractContextManager[Reader]: ...
 
     def fetch(self, directory: str, name: str, offset: int, size: int) -> bytes:
-        """Reads from an event file as it is now, with no listing. Any thread may call."""
+        """Reads from a run's file as it is now, with no listing. Any thread may call."""
 
     def take_traffic(self) -> Traffic:
         """The remote requests made since the last call."""
@@ -103,11 +120,6 @@ class Location(Protocol):
 
 def is_event_file(name: str) -> bool:
     return "tfevents" in name
-
-
-def is_wanted(name: str, settings: SettingsGlobs) -> bool:
-    """Whether a listing has a file of this name."""
-    return is_event_file(name) or (settings is not None and places.may_be_settings(name, settings))
 
 
 def join(directory: str, name: str) -> str:

@@ -6,7 +6,7 @@ is replaced: each read takes in the end of the one before, and must agree with i
 
 import contextlib
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol
 
 from dbimport.common import names
@@ -14,16 +14,17 @@ from dbimport.common.clock import Clock
 from dbimport.logdirs.filesystems import UNFOLLOWED_LINK
 from dbimport.logdirs.location import (
     ROOT,
+    RUNS_ALONE,
     Entry,
     Listing,
     Pace,
-    SettingsGlobs,
     Traffic,
+    Wanted,
     is_event_file,
     is_excluded,
-    is_wanted,
     join,
 )
+from dbimport.logdirs.metric_runs import MetricFinder
 
 _UNFOLLOWED = "it is a link to a directory, which is not followed over FTP. Import its target, or --exclude it."
 _QUIET_FACTOR = 5  # requests cost money, so a bucket counts as quiet sooner than a directory
@@ -44,7 +45,7 @@ class FileStore(Protocol):
     def read(self, path: str, offset: int, size: int) -> bytes: ...
 
     def fetch(self, path: str, offset: int, size: int) -> bytes:
-        """As read(), for an event file that need not have been found."""
+        """As read(), for a run's file that need not have been found."""
 
     def take_traffic(self) -> Traffic: ...
 
@@ -74,15 +75,16 @@ class RemoteLocation:
         self._store = store
         self._clock = clock.monotonic
         self._listing: Listing | None = None
-        self._paths: dict[_Place, str] = {}  # in the store
+        self._paths: dict[str, str] = {}  # as the store spells them
+        self._finder = MetricFinder(self)
         self._changed_at = 0.0
         self._due_at = 0.0
 
-    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, settings: SettingsGlobs = None) -> Listing:
+    def scan(self, exclude: tuple[str, ...], pace: Pace | None = None, wanted: Wanted = RUNS_ALONE) -> Listing:
         started = self._clock()
         if self._listing and pace and not pace.rescan and started < self._due_at:
             return Listing() if self.was_absent else self._listing
-        listing = self._list(exclude, settings)
+        listing = self._list(exclude, wanted)
         now = self._clock()
         if listing != self._listing:  # one that keeps failing in one way counts as quiet too
             self._listing = listing
@@ -105,18 +107,23 @@ class RemoteLocation:
     def confirm(self, listing: Listing, exclude: tuple[str, ...]) -> Listing:
         return listing
 
-    def has_run(self, directory: str) -> bool:
-        under = "" if directory == ROOT else names.to_os(directory)
+    def has_run(self, directory: str, known_names: Collection[str] = ()) -> bool:
+        known_paths = {names.to_os(join(directory, name)) for name in known_names}
+
+        def is_its_own(path: str) -> bool:
+            return path in known_paths or (is_event_file(_place(path).name) and _place(path).directory == directory)
+
         with contextlib.suppress(FileNotFoundError):
-            found = self._store.find(_is_events, under)
-            return any(_is_events(path) and _place(path).directory == directory for path in found)
+            return any(
+                map(is_its_own, self._store.find(is_its_own, "" if directory == ROOT else names.to_os(directory)))
+            )
         return False
 
     def real_path(self, path: str) -> str:
         return self._store.real_path(names.to_os(path))
 
     def open(self, directory: str, name: str) -> contextlib.nullcontext[_Reader]:
-        path = self._paths.get(_Place(directory, name))
+        path = self._paths.get(join(directory, name))
         if path is None:
             raise FileNotFoundError(errno.ENOENT, "it was not listed")
         return contextlib.nullcontext(_Reader(self._store, path))
@@ -128,14 +135,15 @@ class RemoteLocation:
     def take_traffic(self) -> Traffic:
         return self._store.take_traffic()
 
-    def _list(self, exclude: tuple[str, ...], settings: SettingsGlobs) -> Listing:
+    def _list(self, exclude: tuple[str, ...], wanted: Wanted) -> Listing:
         try:
-            entries = self._store.find(lambda path: is_wanted(path.rpartition("/")[2], settings))
+            entries = self._store.find(wanted.holds)
         except FileNotFoundError as error:
             return Listing(unreadable={ROOT: f"a directory does not exist ({error.strerror})"})
         except OSError as error:
             return Listing(unreadable={ROOT: str(error.strerror)})
         listing = Listing()
+        others = {}
         self._paths = {}
         for path, entry in entries.items():
             if entry is UNFOLLOWED_LINK:
@@ -145,18 +153,15 @@ class RemoteLocation:
             place = _place(path)
             if is_excluded(place.directory, exclude):
                 continue
-            self._paths[place] = path
+            self._paths[join(*place)] = path
             if is_event_file(place.name):
                 listing.runs.setdefault(place.directory, {})[place.name] = entry
             else:
-                listing.settings_files[join(place.directory, place.name)] = entry
+                others[join(*place)] = entry
+        self._finder.sort_into(listing, others, wanted)
         return listing
 
 
 def _place(path: str) -> _Place:
     folder, slash, name = names.from_os(path).rpartition("/")
     return _Place((folder or "/") if slash else ROOT, name)
-
-
-def _is_events(path: str) -> bool:
-    return is_event_file(path.rpartition("/")[2])

@@ -5,6 +5,9 @@ record that was imported from it, intact and at the same offset. So one that is 
 out of reach is not. The path may be another in the run's directory, or one that no import has seen, as after a move.
 """
 
+import contextlib
+import functools
+import glob
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +17,10 @@ from dbimport.errors import DbImportError
 from dbimport.events import framing
 from dbimport.events.framing import DIGEST_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, OVERHEAD_BYTES, Check
 from dbimport.logdirs.address import Address
-from dbimport.logdirs.location import Location
+from dbimport.logdirs.location import Entry, Location, Wanted, is_event_file
+from dbimport.metric_files import formats
+from dbimport.metric_files.formats import TRAINER_STATE, MetricFileError
+from dbimport.metric_files.lines import Content
 from dbimport.store.edit import imported
 from dbimport.store.edit.imported import ImportedFile
 from dbimport.store.read.snapshot import RunRow, Snapshot
@@ -48,16 +54,19 @@ class Originals:
         return all(self.hold(shard, file) for file in imported.files_of(shard, run.run_id))
 
     def may_have_run(self, state: Snapshot, run: RunRow) -> bool:
-        """False only if it is certain that no event file is in its place, and none of its own elsewhere."""
+        """False only if it is certain that no log is in its place, and none of its own elsewhere."""
         shard = state.connections[run.shard]
         its_files = imported.files_of(shard, run.run_id)
+        names = {file.name for file in its_files}
         places = {(file.location, file.directory) for file in its_files}
-        if any(self._directory(location).may_have_events(directory) for location, directory in places):
+        if any(self._directory(location).may_have_run(directory, names) for location, directory in places):
             return True
         return any(self.hold(shard, file) for file in its_files)
 
     def hold(self, shard: sqlite3.Connection, file: ImportedFile) -> bool:
         logs = self._directory(file.location)
+        if not is_event_file(file.name):
+            return logs.has_rows(file, imported.ledger(shard, file.file_id))
         if file not in self._proofs:
             self._proofs[file] = logs.find(shard, file)
         elif proof := self._proofs[file]:
@@ -78,12 +87,25 @@ class _LogDirectory:
         self._location: Location | None = None
         self._paths_by_owner: dict[str | None, list[_Path]] | None = None
         self._by_digest: dict[tuple[str | None, int], dict[bytes, list[_Path]]] = {}  # by owner and offset
+        self._listings: dict[tuple[str, ...], dict[str, dict[str, Entry]]] = {}  # by globs of metric files
 
-    def may_have_events(self, directory: str) -> bool:
+    def may_have_run(self, directory: str, names: set[str]) -> bool:
         try:
-            return self._opened().has_run(directory)
+            return self._opened().has_run(directory, names)
         except _OUT_OF_REACH:
             return True
+
+    def has_rows(self, file: ImportedFile, ledger: list[LedgerChunk]) -> bool:
+        """For a metric file, which is looked for only in its own directory. A checkpoint's may have a new name."""
+        from dbimport.metric_files.rows import Table
+
+        known = b"".join(chunk.digests for chunk in ledger)
+        for name, entry in self._listed(file.name).get(file.directory, {}).items():
+            if formats.of(name) is formats.of(file.name) and (name == file.name or name.endswith(TRAINER_STATE)):
+                content = Content(name, entry.size, functools.partial(self._read, _Path(file.directory, name)))
+                with contextlib.suppress(MetricFileError):
+                    return b"".join(rows.short_digests.tobytes() for rows in Table(content).read()).startswith(known)
+        return False
 
     def find(self, shard: sqlite3.Connection, file: ImportedFile) -> _Proof | None:
         ledger = imported.ledger(shard, file.file_id)
@@ -132,13 +154,19 @@ class _LogDirectory:
         return self._paths_by_owner.get(owner, [])
 
     def _list(self) -> list[_Path]:
-        try:
-            runs = self._opened().scan(()).runs
-        except _OUT_OF_REACH:
-            return []
-        return [
-            _Path(directory, name) for directory in runs for name, entry in runs[directory].items() if entry.regular
-        ]
+        runs = self._listed().items()
+        return [_Path(directory, name) for directory, its in runs for name, entry in its.items() if entry.regular]
+
+    def _listed(self, metric_file: str | None = None) -> dict[str, dict[str, Entry]]:
+        """The runs. A metric file of this name is in them, whatever else its folder has."""
+        globs = (glob.escape(metric_file.rpartition("/")[2]),) if metric_file else ()
+        globs = () if formats.of(metric_file or "") is formats.MLFLOW else globs
+        if globs not in self._listings:
+            try:
+                self._listings[globs] = self._opened().scan((), None, Wanted(metrics=globs)).runs
+            except _OUT_OF_REACH:
+                self._listings[globs] = {}
+        return self._listings[globs]
 
     def _read(self, path: _Path, offset: int, size: int) -> bytes:
         try:

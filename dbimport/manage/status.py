@@ -127,6 +127,7 @@ def _describe_source(copies: list[_SourceCopy], shard: Shard | None, scan: bool)
         "skip": sorted(source.options.skip),
         "link": sorted(source.options.link),
         "settings": list(source.options.settings),
+        "metrics": list(source.options.metrics),
         "bytes_behind": _bytes_behind(copies, shard) if scan else None,
     }
 
@@ -135,7 +136,7 @@ def _bytes_behind(copies: list[_SourceCopy], shard: Shard | None) -> int | None:
     """None if the directory cannot be listed from here."""
     source = copies[0].source
     try:
-        listing = Address.stored(source.location).open().scan(source.options.exclude)
+        listing = Address.stored(source.location).open().scan(source.options.exclude, None, source.options.wanted)
     except OSError as error:  # such as a server that the reader has not named
         logger.warning("%s cannot be listed: %s", source.location, error.strerror)
         return None
@@ -144,6 +145,9 @@ def _bytes_behind(copies: list[_SourceCopy], shard: Shard | None) -> int | None:
     if listing.unreadable and not listing.runs:
         logger.warning("%s cannot be listed: %s", source.location, min(listing.unreadable.values()))
         return None
+    listing = backlog.without_outranked(
+        listing, lambda directory: any(catalog.has_events_within(each, source.name, directory) for each, _ in copies)
+    )
     imported = {}
     for copy in copies:
         for directory, run in catalog.runs(copy.connection, copy.source).items():

@@ -114,7 +114,7 @@ def _shared_curves(later: _Run, earlier: _Run) -> list[tuple[Course, Course]]:
 def _resumes(later: _Run, earlier: _Run) -> bool:
     """Every curve that they share must start later, and half must go on. The steps of the rest may be a clock's."""
     curves = _shared_curves(later, earlier)
-    if not curves or any(new.first_time <= old.last_time for new, old in curves):
+    if not curves or any(old.last_time and new.first_time <= old.last_time for new, old in curves):
         return False
     going_on = [(new, old) for new, old in curves if new.first > old.first]
     return 2 * len(going_on) >= len(curves) and _goes_on(*going_on[0]) and not _have_other_seeds(later, earlier)
@@ -139,8 +139,12 @@ def _clear_favourite(later: _Run, candidates: list[_Run]) -> _Run | None:
     """
     fewest = min(len(_differing_settings(later, earlier)) for earlier in candidates)
     alike = [earlier for earlier in candidates if len(_differing_settings(later, earlier)) == fewest]
-    last, *others = sorted(alike, key=lambda run: -max(span.last_time for span in run.spans.values()))
+    last, *others = sorted(alike, key=lambda run: (-_stopped(run), _steps_between(later, run)))
     return last if all(_steps_between(later, last) < _steps_between(later, other) for other in others) else None
+
+
+def _stopped(run: _Run) -> float:
+    return max(span.last_time for span in run.spans.values())
 
 
 def _steps_between(later: _Run, earlier: _Run) -> float:

@@ -181,12 +181,12 @@ class Sources:
             seconds = min((abs(wall_time - time) for time in logged), default=math.inf)
             if evidence.is_placeholder(name, step, value, seconds):
                 found.placeholders[from_zero[series_id].tag_id].append(wall_time)
-        shown = sorted((each for each in series if each.first_time and not each.has_orphans_only), key=_start)
+        shown = sorted((each for each in series if not each.has_orphans_only), key=_start)
         for before, after in itertools.pairwise(shown):
-            if before.tag_id == after.tag_id and (after.first_time or 0) <= before.last_time:
+            if before.tag_id == after.tag_id and (after.first_time or 0) <= before.last_time:  # or has no time
                 found.concurrent.add(after.tag_id)
         return found
 
 
-def _start(series: InFile) -> tuple[int, float | None]:
-    return series.tag_id, series.first_time
+def _start(series: InFile) -> tuple[int, float]:
+    return series.tag_id, series.first_time or 0

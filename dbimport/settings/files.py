@@ -4,7 +4,7 @@ import json
 import posixpath
 from typing import Any
 
-from dbimport.settings import limits, references, secrets, trees
+from dbimport.settings import limits, literals, references, secrets, trees
 from dbimport.settings.model import Settings, SettingsError
 
 
@@ -17,6 +17,12 @@ def parse(name: str, data: bytes) -> Settings:
     if resolved != tree:  # a reference may have put a value under a secret's name, or into a URL
         resolved = secrets.left_out(resolved)
     return trees.flatten(resolved)
+
+
+def parse_value(name: str, data: bytes) -> Settings:
+    """Of a file that holds one setting, as Python prints it."""
+    value = literals.parse_logged(data.decode(errors="backslashreplace").rstrip("\r\n"))
+    return trees.flatten(secrets.left_out({name: value}))
 
 
 def _tree(name: str, data: bytes) -> Any:

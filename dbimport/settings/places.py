@@ -7,10 +7,11 @@ files whose home is its directory, or one of the three above it. Paths count fro
 import fnmatch
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 LEVELS_ABOVE = 3
+MLFLOW_RUN = "meta.yaml"
 
 _STEMS = ("hparams", "config", "configuration", "args", "opt", "hyp", "params")
 _USUAL_NAMES = (
@@ -80,15 +81,28 @@ def without_format(slot: str) -> str:
 class Homes:
     """The settings files of a listing, by their homes. `globs` are further names, which may have folders in them."""
 
-    def __init__(self, paths: Iterable[str], globs: tuple[str, ...]) -> None:
+    def __init__(self, paths: Collection[str], globs: tuple[str, ...]) -> None:
         self._names: dict[str, dict[str, str]] = defaultdict(dict)  # paths, by home and name
         lengths = sorted({1, 2, *(glob.count("/") + 1 for glob in globs)})
+        self.mlflow_runs = {path for path in paths if _is_of_mlflow(path, globs)}
+        self.mlflow_params: dict[str, str] = {}  # the name of the one setting in each of these paths
         for path in paths:
             parts = path.split("/")
+            if self.mlflow_runs and self._add_of_mlflow(parts):
+                continue
             for length in lengths:
                 name = "/".join(parts[-length:])
                 if length <= len(parts) and _is_settings(name, globs):
                     self._names["/".join(parts[:-length])][name] = path
+
+    def _add_of_mlflow(self, parts: list[str]) -> bool:
+        """Returns whether the path is an MLflow run's meta.yaml, or lies in the `params` beside that."""
+        for at in (at for at, part in enumerate(parts) if part in (MLFLOW_RUN, "params")):
+            if "/".join([*parts[:at], MLFLOW_RUN]) in self.mlflow_runs:
+                self._names["/".join(parts[:at])]["/".join(parts[at:])] = "/".join(parts)
+                self.mlflow_params["/".join(parts)] = "/".join(parts[at + 1 :])
+                return True
+        return False
 
     def of_run(self, directory: str) -> list[Candidate]:
         parts = [] if directory == "." else directory.split("/")
@@ -98,6 +112,11 @@ class Homes:
             for name, path in self._names.get(home, {}).items():
                 slots.setdefault(path, _UP * level + name)
         return [Candidate(slot, path) for path, slot in slots.items()]
+
+
+def _is_of_mlflow(path: str, globs: tuple[str, ...]) -> bool:
+    """A listing has no other file of that name, unless the user asks for it."""
+    return path.rpartition("/")[2] == MLFLOW_RUN and not is_named(path, globs)
 
 
 def _is_settings(name: str, globs: tuple[str, ...]) -> bool:

@@ -1,8 +1,9 @@
 """Compares a run's listing with what the database has seen of it. The importer and `status` both ask."""
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
 
-from dbimport.logdirs.location import Entry
+from dbimport.logdirs.location import Entry, Listing
 from dbimport.store.records import FileState, Run
 
 
@@ -25,3 +26,13 @@ def backlog_bytes(run: Run, entries: Mapping[str, Entry], files: Iterable[FileSt
         seen = max(examined, consumed.get(name, 0))
         total += max(0, entries[name].size - seen)
     return total
+
+
+def without_outranked(listing: Listing, have_stored_events: Callable[[str], bool]) -> Listing:
+    """Events that were imported win over metric files even when they are gone, or their job would count twice."""
+    outranked = set(filter(have_stored_events, listing.of_metric_files & listing.runs.keys()))
+    if not outranked:
+        return listing
+    why = "metric files are passed over, here or elsewhere, for events that were imported. --metrics takes them too"
+    kept = listing.only(lambda directory: directory not in outranked)
+    return dataclasses.replace(kept, unread={**listing.unread, min(outranked): why})

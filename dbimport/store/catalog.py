@@ -8,9 +8,11 @@ from collections.abc import Iterable
 
 from dbimport.common.names import claim_name
 from dbimport.events.model import Problem
+from dbimport.logdirs.location import ROOT
 from dbimport.store import rows, setting_layers, shards, transactions
 from dbimport.store.records import Options, PathState, Run, Source, SourceProblem
 
+SOURCE_COLUMNS = "location, name, checksum, exclude, skip, settings, link, metrics"
 _IS_A_DIRECTORY = "home_id IS NULL AND NOT EXISTS (SELECT 1 FROM _pieces WHERE joined_id = d.run_id)"
 logger = logging.getLogger(__name__)
 
@@ -28,28 +30,27 @@ def source_of(connection: sqlite3.Connection, run_id: int) -> Source:
 
 def _sources(connection: sqlite3.Connection, condition: str, *parameters: object) -> list[Source]:
     found = []
-    sql = f"SELECT source_id, location, name, checksum, exclude, skip, settings, link FROM _sources WHERE {condition}"
-    for source_id, location, name, checksum, exclude, skip, settings, link in connection.execute(sql, parameters):
+    sql = f"SELECT source_id, {SOURCE_COLUMNS} FROM _sources WHERE {condition} ORDER BY source_id"
+    for source_id, location, name, checksum, *lists in connection.execute(sql, parameters):
+        exclude, skip, settings, link, metrics = map(json.loads, lists)
         options = Options(
             checksum=bool(checksum),
-            exclude=tuple(json.loads(exclude)),
-            skip=frozenset(json.loads(skip)),
-            settings=tuple(json.loads(settings)),
-            link=frozenset(json.loads(link)),
+            exclude=tuple(exclude),
+            skip=frozenset(skip),
+            settings=tuple(settings),
+            link=frozenset(link),
+            metrics=tuple(metrics),
         )
         found.append(Source(source_id, location, name, options))
     return found
 
 
 def save_source(connection: sqlite3.Connection, source: Source) -> None:
-    exclude = json.dumps(source.options.exclude)
-    skip = json.dumps(sorted(source.options.skip))
-    settings = json.dumps(source.options.settings)
-    link = json.dumps(sorted(source.options.link))
+    options = source.options
+    lists = (options.exclude, sorted(options.skip), options.settings, sorted(options.link), options.metrics)
     connection.execute(
-        "INSERT OR REPLACE INTO _sources (source_id, location, name, checksum, exclude, skip, settings, link) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (source.source_id, source.location, source.name, int(source.options.checksum), exclude, skip, settings, link),
+        f"INSERT OR REPLACE INTO _sources (source_id, {SOURCE_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (source.source_id, source.location, source.name, int(options.checksum), *map(json.dumps, lists)),
     )
 
 
@@ -88,6 +89,17 @@ def run_ids_within(connection: sqlite3.Connection, experiment: str, directory: s
     """Those at a directory, and those below it."""
     below = _run_ids(connection, experiment, "directory > ? AND directory < ?", f"{directory}/", f"{directory}0")
     return run_ids_at(connection, experiment, directory) + below
+
+
+def has_events_within(connection: sqlite3.Connection, experiment: str, directory: str) -> bool:
+    """Whether a run at a directory or below it has an event file, whether or not that is still there."""
+    below = (
+        _run_ids(connection, experiment, "1")
+        if directory == ROOT
+        else run_ids_within(connection, experiment, directory)
+    )
+    sql = f"SELECT 1 FROM _files WHERE run_id {rows.AMONG} AND NOT barred AND instr(name, 'tfevents')"
+    return connection.execute(sql, (rows.among(below),)).fetchone() is not None
 
 
 def _run_ids(connection: sqlite3.Connection, experiment: str, condition: str, *parameters: object) -> list[int]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dbimport.events.model import SETTINGS_FILES, Problem
+from dbimport.events.model import METRIC_FILES, SETTINGS_FILES, Problem
+from dbimport.logdirs.location import Wanted
 
 
 class Options(NamedTuple):
@@ -14,10 +15,14 @@ class Options(NamedTuple):
     skip: frozenset[str] = frozenset()  # kinds of data
     settings: tuple[str, ...] = ()  # globs of settings files, besides the usual names
     link: frozenset[str] = frozenset()  # kinds of blobs that stay in the logs
+    metrics: tuple[str, ...] = ()  # globs of metric files, besides the usual names
 
     @property
-    def settings_to_list(self) -> tuple[str, ...] | None:
-        return None if SETTINGS_FILES in self.skip else self.settings
+    def wanted(self) -> Wanted:
+        return Wanted(
+            settings=None if SETTINGS_FILES in self.skip else self.settings,
+            metrics=self.metrics if self.skip.isdisjoint({METRIC_FILES, "scalars"}) else None,
+        )
 
 
 class Source(NamedTuple):
@@ -45,7 +50,7 @@ class ByteRange(NamedTuple):
 
 
 class FileState(NamedTuple):
-    """An event file, known by its content: a row of _files, where each field is described."""
+    """An event file or a metric file, known by its content: a row of _files, where each field is described."""
 
     file_id: int
     name: str

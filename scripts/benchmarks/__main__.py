@@ -22,6 +22,7 @@ SUITES = (
     "runs_tab",
     "querying",
     "settings",
+    "metric_files",
     "scaling",
     "growth",
 )

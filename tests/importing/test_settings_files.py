@@ -11,7 +11,7 @@ import dbimport
 from dbimport.importing.config import ImportConfig
 from dbimport.importing.importer import Importer
 from dbimport.importing.requests import Request
-from dbimport.logdirs.location import Pace
+from dbimport.logdirs.location import Pace, Wanted
 from dbimport.store import connection
 from tests import logs, seams
 
@@ -142,7 +142,13 @@ def test_an_unchanged_file_is_not_opened_and_a_shared_one_once(ws):
         ws.write(logs.scalar(0), run=run)
     path = put(ws, "config.yaml", "lr: 1")
     logs.eventually(
-        lambda: Request.parse(ws.logs).address.open().scan((), settings=()).settings_files["config.yaml"].stamp
+        lambda: (
+            Request.parse(ws.logs)
+            .address.open()
+            .scan((), None, Wanted(settings=()))
+            .settings_files["config.yaml"]
+            .stamp
+        )
     )
     own = connection.connect(ws.db)
     importer = Importer(lambda: own, ImportConfig(open_location=spy))

@@ -115,10 +115,8 @@ def _merge_definitions(target: sqlite3.Connection) -> None:
 
 def _merge_sources(target: sqlite3.Connection) -> dict[int, int]:
     """A source that both have keeps the target's options."""
-    target.execute(
-        "INSERT OR IGNORE INTO main._sources (location, name, checksum, exclude, skip, settings, link) "
-        "SELECT location, name, checksum, exclude, skip, settings, link FROM other._sources"
-    )
+    columns = catalog.SOURCE_COLUMNS
+    target.execute(f"INSERT OR IGNORE INTO main._sources ({columns}) SELECT {columns} FROM other._sources")
     sql = "SELECT o.source_id, m.source_id FROM other._sources o JOIN main._sources m USING (location, name)"
     return dict(target.execute(sql))
 

@@ -82,7 +82,7 @@ def _cut_files(connection: sqlite3.Connection, members: list[int]) -> dict[int, 
 
 def _jobs(found: Evidence, by_file: bool) -> list[list[int]]:
     """The file ids of each, oldest first. A file that does not count goes with the job of its time."""
-    one_each = [[file.file_id] for file in found.files if file.series]
+    one_each = [[file.file_id] for file in found.files if file.series or not file.began]
     jobs = one_each if by_file else verdicts.judge(found.files).jobs
     began = {file.file_id: file.began for file in found.files + found.set_aside}
     jobs = jobs or ([[]] if began else [])

@@ -105,6 +105,16 @@ def _stored_id(connection: sqlite3.Connection, run_id: int, file: FileState) -> 
     return next(each.file_id for each in its_files if each == file._replace(file_id=each.file_id))
 
 
+def retire_files(connection: sqlite3.Connection, run_id: int, retired: list[FileState]) -> None:
+    """Makes orphans of all their points. Should one turn up again, it is restored."""
+    file_ids = rows.among(file.file_id for file in retired)
+    concerned = family.run_ids(connection, run_id)
+    with upkeep.writing_to(connection, concerned, lambda piece: None):
+        connection.execute(f"UPDATE _files SET replaced = 1 WHERE file_id {rows.AMONG}", (file_ids,))
+        connection.execute("DELETE FROM _paths WHERE run_id = ?", (run_id,))
+        judge_again(connection, concerned)
+
+
 def judge_again(connection: sqlite3.Connection, run_ids: list[int]) -> None:
     """Works out what depends on which files a run has."""
     for run_id in run_ids:

@@ -13,12 +13,12 @@ from dbimport.store.scalars.layout import highest_step
 
 
 def of_scalars(state: Snapshot, runs: Iterable[RunRow]) -> dict[RunRow, dict[str, Course]]:
-    """By run and tag, over all files and with orphans. Tags without usable wall times are left out."""
+    """By run and tag, over all files and with orphans. A tag without wall times has 0 for them."""
     sql = f"""
         SELECT run_id, tag_name, min(first_step), max(max_step), sum(points + {PRUNED_POINTS}),
-               min(first_wall_time), max(newest_wall_time)
+               coalesce(min(first_wall_time), 0), max(newest_wall_time)
         FROM Tags CROSS JOIN _series s USING (tag_id)
-        WHERE run_id {AMONG} AND kind = 'scalar' AND first_wall_time > 0 GROUP BY tag_id"""
+        WHERE run_id {AMONG} AND kind = 'scalar' AND coalesce(first_wall_time, 1) > 0 GROUP BY tag_id"""
     found: dict[RunRow, dict[str, Course]] = defaultdict(dict)
     for connection, runs_by_id in state.by_shard(runs):
         for run_id, tag, *span in connection.execute(sql, (among(runs_by_id),)):

@@ -9,7 +9,7 @@ import functools
 import os
 import queue
 import sqlite3
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import NamedTuple
@@ -20,12 +20,15 @@ from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.tags import PointFilter, StepRange, TagRow
 from dbimport.store.scalars import reading
 from dbimport.store.scalars.layout import read_points
-from dbimport.store.scalars.reading import IdRange, Stretch
+from dbimport.store.scalars.reading import Stretch
 
 _MOST_THREADS = 4
+_MOST_SHARDS_WITH_TWINS = 16  # each takes open files
 _STRETCHES_AHEAD = 16
 _SHORT_ANSWER_POINTS = 50_000  # these are read sooner than twins are opened
 _SHORT_STRETCH_POINTS = 1000  # these are read sooner than they are handed to a thread
+
+_Twins = queue.SimpleQueue[sqlite3.Connection]
 
 
 class _Begun(NamedTuple):
@@ -39,53 +42,61 @@ class _Begun(NamedTuple):
 
 def stretches(state: Snapshot, tags: list[TagRow], wanted: PointFilter) -> Iterator[tuple[TagRow, Stretch]]:
     """What points.stretches gives for one tag after another."""
-    readers = _Readers(state)
+    readers = state.once(Readers)
     begun: deque[_Begun] = deque()
     for tag in tags:
         for ids in reading.id_ranges(tag, wanted):
-            begun.append(_Begun(tag, ids.orphaned, readers.begin(tag.connection, ids)))
+            begun.append(_Begun(tag, ids.orphaned, readers.begin(tag.connection, ids.first, ids.end)))
             if len(begun) > _STRETCHES_AHEAD:
                 yield begun.popleft().finish(wanted.steps)
     while begun:
         yield begun.popleft().finish(wanted.steps)
 
 
-class _Readers:
+class Readers:
     """Its threads and twins end with the snapshot."""
 
     def __init__(self, state: Snapshot) -> None:
         self._state = state
-        self._idle_twins: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
-        self._points = 0
+        self._thread_count = min(_MOST_THREADS, os.cpu_count() or 1)
+        self._idle_twins: dict[sqlite3.Connection, _Twins | None] = {}  # by their original
+        self._points: Counter[sqlite3.Connection] = Counter()
 
-    def begin(self, original: sqlite3.Connection, ids: IdRange) -> Callable[[], bytes]:
-        count = ids.end - ids.first
-        self._points += count
-        if count > _SHORT_STRETCH_POINTS and self._points > _SHORT_ANSWER_POINTS:
+    def begin(self, original: sqlite3.Connection, first_id: int, end_id: int) -> Callable[[], bytes]:
+        """Returns what waits for the rows."""
+        count = end_id - first_id
+        self._points[original] += count
+        if count > _SHORT_STRETCH_POINTS and self._points[original] > _SHORT_ANSWER_POINTS:
             with contextlib.suppress(RuntimeError):  # Python gives no threads to a program that is exiting
-                if self._threads:
-                    return self._threads.submit(self._read_from_a_twin, ids).result
-        return functools.partial(read_points, original, ids.first, ids.end)
+                if twins := self._twins_of(original):
+                    return self._threads.submit(_read_from_a_twin, twins, first_id, end_id).result
+        return functools.partial(read_points, original, first_id, end_id)
+
+    def _twins_of(self, original: sqlite3.Connection) -> _Twins | None:
+        if original not in self._idle_twins and len(self._idle_twins) < _MOST_SHARDS_WITH_TWINS:
+            twins = _Twins()
+            for _ in range(self._thread_count):
+                if twin := _open_twin(original, self._held):
+                    twins.put(twin)
+            self._idle_twins[original] = None if twins.empty() else twins
+        return self._idle_twins.get(original)
 
     @functools.cached_property
-    def _threads(self) -> futures.Executor | None:
-        """Shards go without, since each would need twins of its own."""
-        original, *other_shards = self._state.connections
-        if other_shards:
-            return None
-        count = min(_MOST_THREADS, os.cpu_count() or 1)
-        threads = futures.ThreadPoolExecutor(count, "dbimport-reader")
-        for _ in range(count):
-            if twin := _open_twin(original, self._state.held):
-                self._idle_twins.put(twin)
-        return None if self._idle_twins.empty() else self._state.held.enter_context(threads)
+    def _held(self) -> contextlib.ExitStack:
+        """It is entered before the threads are, so the twins outlast them."""
+        return self._state.held.enter_context(contextlib.ExitStack())
 
-    def _read_from_a_twin(self, ids: IdRange) -> bytes:
-        twin = self._idle_twins.get()
-        try:
-            return read_points(twin, ids.first, ids.end)
-        finally:
-            self._idle_twins.put(twin)
+    @functools.cached_property
+    def _threads(self) -> futures.Executor:
+        return self._state.held.enter_context(futures.ThreadPoolExecutor(self._thread_count, "dbimport-reader"))
+
+
+def _read_from_a_twin(idle: _Twins, first_id: int, end_id: int) -> bytes:
+    twin = idle.get()
+    try:
+        return read_points(twin, first_id, end_id)
+    finally:
+        idle.put(twin)
 
 
 def _open_twin(original: sqlite3.Connection, held: contextlib.ExitStack) -> sqlite3.Connection | None:

@@ -2,7 +2,7 @@
 
 import itertools
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from dbimport.store.read.outlines import Outline
 from dbimport.store.read.snapshot import Snapshot
 from dbimport.store.read.tags import PointFilter
 from dbimport.store.rows import among
-from dbimport.store.scalars.layout import PACKED, read_points
+from dbimport.store.scalars.ahead import Readers
+from dbimport.store.scalars.layout import PACKED
 
 _ROW = np.dtype((np.void, columns.ROW.size))
 _SEGMENT = np.dtype([("series", np.int64), ("first_id", np.int64), ("count", np.int64)])
@@ -38,14 +39,17 @@ def batches(state: Snapshot, series: Sequence[Outline], wanted: PointFilter, bat
 
     Segments are read whole, so a batch may also hold points outside the range of steps.
     """
+    readers = state.once(Readers)
+    begun: list[Callable[[], Batch]] = []  # the next is read while the caller works on one
     shards = np.array([each.run.shard for each in series])
     for shard, connection in enumerate(state.connections):
         positions = np.flatnonzero(shards == shard)
         segments = _segments(connection, [series[at].tag_id for at in positions.tolist()], wanted)
         for part in _cut(segments, batch_points):
-            firsts = _firsts(part["series"])
-            sizes = np.add.reduceat(part["count"], firsts)
-            yield Batch(positions[part["series"][firsts]], sizes, _read(connection, part))
+            begun.append(_begin(readers, connection, part, positions))
+            if len(begun) > 1:
+                yield begun.pop(0)()
+    yield from (finish() for finish in begun)
 
 
 def _segments(connection: sqlite3.Connection, tag_ids: list[int], wanted: PointFilter) -> Array:
@@ -69,7 +73,7 @@ def _cut(segments: Array, batch_points: int) -> Iterator[Array]:
         yield segments[first:end]
 
 
-def _read(connection: sqlite3.Connection, segments: Array) -> Array:
+def _begin(readers: Readers, connection: sqlite3.Connection, segments: Array, positions: Array) -> Callable[[], Batch]:
     """Reads in the order of ids, where most segments adjoin, and then puts the rows in the order of `segments`."""
     by_id = np.argsort(segments["first_id"])
     first_ids = segments["first_id"][by_id]
@@ -78,14 +82,17 @@ def _read(connection: sqlite3.Connection, segments: Array) -> Array:
     read_offsets = np.cumsum(counts) - counts
     firsts = _firsts(first_ids - read_offsets)
     ranges = zip(first_ids[firsts].tolist(), np.add.reduceat(counts, firsts).tolist(), strict=True)
-    rows = np.frombuffer(b"".join(read_points(connection, first, first + count) for first, count in ranges), _ROW)
+    begun = [readers.begin(connection, first, first + count) for first, count in ranges]
 
-    wanted_offsets = np.cumsum(segments["count"]) - segments["count"]
-    shifts = read_offsets[np.argsort(by_id)] - wanted_offsets
-    if not shifts.any():
-        return rows[: segments["count"].sum()]
-    in_order: Array = rows.take(np.arange(segments["count"].sum()) + shifts.repeat(segments["count"]))
-    return in_order
+    def finish() -> Batch:
+        rows = np.frombuffer(b"".join(wait_for_rows() for wait_for_rows in begun), _ROW)
+        total = segments["count"].sum()
+        shifts = read_offsets[np.argsort(by_id)] - (np.cumsum(segments["count"]) - segments["count"])
+        in_order = rows.take(np.arange(total) + shifts.repeat(segments["count"])) if shifts.any() else rows[:total]
+        starts = _firsts(segments["series"])
+        return Batch(positions[segments["series"][starts]], np.add.reduceat(segments["count"], starts), in_order)
+
+    return finish
 
 
 class Ragged:

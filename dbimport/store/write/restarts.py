@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from dbimport.events.columns import is_usable_time
 from dbimport.events.model import NEVER_ORPHANED, SESSION_START
+from dbimport.logdirs.location import is_event_file
 from dbimport.store import rows
 from dbimport.store.jobs import evidence, verdicts
-from dbimport.store.jobs.verdicts import Standing
+from dbimport.store.jobs.verdicts import Course, Standing
 from dbimport.store.scalars.writing import ScalarWriter
 from dbimport.store.write.items import ItemWriter
 from dbimport.store.write.series import RunSeries, Series, SeriesTable
@@ -33,6 +34,7 @@ class RunFile(NamedTuple):
     file_id: int
     replaced: bool
     starts: int  # how many SessionLog.STARTs it has
+    name: str
 
 
 class _Timeline:
@@ -113,9 +115,9 @@ def _limit(cutoff: int | None, own_starts: list[int], epoch: int) -> int | None:
 def affected_runs(table: SeriesTable) -> dict[int, list[RunFile]]:
     """The table's runs in which a point may be an orphan, or may cease to be one. Most runs have one plain file."""
     files_by_run: dict[int, list[RunFile]] = defaultdict(list)
-    query = f"SELECT run_id, file_id, replaced, epoch FROM _files WHERE run_id {rows.AMONG}"
-    for run_id, file_id, replaced, starts in table.connection.execute(query, (rows.among(table.runs),)):
-        files_by_run[run_id].append(RunFile(file_id, replaced, starts))
+    query = f"SELECT run_id, file_id, replaced, epoch, name FROM _files WHERE run_id {rows.AMONG}"
+    for run_id, *file in table.connection.execute(query, (rows.among(table.runs),)):
+        files_by_run[run_id].append(RunFile(*file))
     return {run_id: files for run_id, files in files_by_run.items() if _is_affected(table.runs[run_id], files)}
 
 
@@ -135,6 +137,7 @@ def apply(
 ) -> None:
     """Brings the orphans of the loaded tags up to date. `restarted_files` have had a START in this transaction."""
     replaced = {file.file_id for file in files if file.replaced}
+    of_metrics = {file.file_id for file in files if not is_event_file(file.name)} - replaced
     starts_by_file = {
         file.file_id: _starts_in(run.table.connection, file.file_id)
         for file in files
@@ -155,7 +158,10 @@ def apply(
     for (_name, plugin, kind), tag_id in run.tag_ids.items():
         if plugin in NEVER_ORPHANED:
             continue
-        for series, cutoff in _cutoffs(by_tag[tag_id], starts, replaced):
+        timeless = [each for each in by_tag[tag_id] if each.file_id in of_metrics and not each.newest_wall_time]
+        by_steps = _cutoffs_by_steps(timeless)
+        for series, by_times in _cutoffs(by_tag[tag_id], starts, replaced):
+            cutoff = _lower(by_times, by_steps.get(series.series_id))
             file_id = series.file_id
             grew_under_cutoff = cutoff is not None and series.series_id in run.table.changed
             restarted_within_file = file_id in restarted_files and len(own_starts(file_id)) > 1
@@ -187,6 +193,17 @@ def _cutoffs(of_tag: list[Series], starts: _StartTimeline, replaced: set[int]) -
             yield series, _EVERY_STEP if is_void else cutoff
 
 
+def _cutoffs_by_steps(timeless: list[Series]) -> dict[int, int]:
+    """For metric files without times, by series id. One restarts another if it clearly goes on from within it."""
+    ordered = sorted(timeless, key=lambda series: series.first_step)
+    courses = [Course(series.first_step, series.max_step, series.points, 0, 0) for series in ordered]
+    return {
+        series.series_id: int(later.first)
+        for series, (own, later) in zip(ordered, itertools.pairwise(courses), strict=False)
+        if later.carries_on(own)
+    }
+
+
 def _update_standings(connection: sqlite3.Connection, prefixes: Mapping[int, str]) -> bool:
     """Returns whether any has changed."""
     changes = []
@@ -215,12 +232,12 @@ def judge(
 
     files_by_prefix: dict[str, list[RunFile]] = defaultdict(list)
     found = connection.execute(
-        "SELECT run_id, file_id, replaced, epoch FROM _files "
+        "SELECT run_id, file_id, replaced, epoch, name FROM _files "
         f"WHERE run_id {rows.AMONG} AND file_id NOT IN (SELECT file_id FROM _copies)",
         (rows.among(prefixes),),
     )
-    for directory_id, file_id, replaced, starts in found:
-        files_by_prefix[prefixes[directory_id]].append(RunFile(file_id, replaced, starts))
+    for directory_id, *file in found:
+        files_by_prefix[prefixes[directory_id]].append(RunFile(*file))
     prefix_of_file = {file.file_id: prefix for prefix, files in files_by_prefix.items() for file in files}
 
     scalars = ScalarWriter(connection)

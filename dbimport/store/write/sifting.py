@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbimport.common.arrays import Array
-from dbimport.events.columns import POINT
+from dbimport.common.arrays import KEYED_POINT, Array
 from dbimport.events.model import SESSION_START, Decoded, SessionLog, Tag, skip_word
 from dbimport.store import files, rows
 from dbimport.store.pruning import dropping, marks
@@ -23,9 +22,7 @@ from dbimport.store.records import LedgerChunk
 from dbimport.store.write.messages import EventBatch, Reread
 from dbimport.store.write.series import RunSeries
 
-_POINT = np.dtype([("key", "u4"), ("record", "u4"), ("step", "i8"), ("wall_time", "f8"), ("value", "f8")])
 _STAMP = np.dtype((np.void, 16))
-assert _POINT.itemsize == POINT.size
 
 
 class Placement(NamedTuple):
@@ -159,7 +156,7 @@ class Sieve:
         was_read = any(chunk.end > batch.offset for chunk in covering)
         epoch = self._epoch
 
-        points = np.frombuffer(decoded.points, _POINT)
+        points = np.frombuffer(decoded.points, KEYED_POINT)
         is_new_point = self._are_new(decoded.keys, points["key"], points["step"], points["wall_time"], was_read)
         tags = list(dict.fromkeys(item.tag for item in decoded.items))
         index_of = {tag: index for index, tag in enumerate(tags)}
@@ -265,7 +262,7 @@ class Sieves:
 
 def _parted(decoded: Decoded, since: float, until: float) -> tuple[Decoded, Decoded]:
     """The points with a wall time in this range, and all the rest."""
-    points = np.frombuffer(decoded.points, _POINT)
+    points = np.frombuffer(decoded.points, KEYED_POINT)
     is_inside = (points["wall_time"] >= since) & (points["wall_time"] < until)
     inside = [item for item in decoded.items if since <= item.wall_time < until]
     outside = [item for item in decoded.items if not since <= item.wall_time < until]

@@ -116,7 +116,8 @@ class SqliteWriter:
             changes.runs[batch.run].concerns_every_tag = True
         else:
             tag_count = changes.add_points(batch.run, file, batch.epoch, decoded)
-            changes.ledger.append((file.file_id, LedgerChunk(batch.offset, file.consumed, decoded.digests)))
+            if decoded.size:  # a metric file's START takes no bytes
+                changes.ledger.append((file.file_id, LedgerChunk(batch.offset, file.consumed, decoded.digests)))
             if problems:
                 changes.problems.append((file.file_id, problems))
 
