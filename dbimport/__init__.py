@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dbimport.manage.merging import merge
     from dbimport.tables.points import Blob
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 __all__ = [
     "Blob",

@@ -401,6 +401,80 @@ class Database:
         return self._draw(self._select(tag, selection), design, ax, output, terminal)
 
     @checked
+    def report(
+        self,
+        output: Path,
+        tag: Globs = None,
+        *,
+        title: str | None = None,
+        table: str | Iterable[str] = (),
+        rows: Globs = None,
+        cols: Globs = None,
+        value: str | None = None,
+        spread: Spread = "ci",
+        stat: Stat = "mean",
+        baseline: Globs = None,
+        tune: Globs = None,
+        by: str | None = None,
+        x: str = "step",
+        smoothing: float = 0.0,
+        log: bool = False,
+        log_x: bool = False,
+        group_by: Globs = None,
+        group_regex: str | None = None,
+        panel_by: Globs = None,
+        band: Literal["ci", "std", "range"] = "ci",
+        confidence: float = 0.95,
+        grid: int | None = None,
+        bins: int | None = None,
+        repeats: Repeats | None = None,
+        **selection: Unpack[SelectionArguments],
+    ) -> None:
+        """Writes one HTML file that needs no server: the runs, their findings, and a chart of each tag, as in plot().
+
+        Each `table` adds what table() gives for it. Its rows go by `rows`, or else by `group_by`.
+        """
+        from dbimport.board.report import contents, document
+        from dbimport.export import outputs
+
+        outputs.format_of(output, ("html", "htm"))
+        shared = {"group_regex": group_regex, "confidence": confidence, "repeats": repeats}
+        groups = {"group_by": names.globs(group_by), "panel_by": names.globs(panel_by), "band": band}
+        drawing = {"x": x, "smoothing": smoothing, "log": log, "log_x": log_x, "grid": grid, "bins": bins}
+        places = {"rows": names.globs(rows or group_by), "cols": names.globs(cols), "baseline": names.globs(baseline)}
+        numbers = {"value": value, "spread": spread, "stat": stat, "tune": names.globs(tune), "by": by}
+        request = contents.Request(
+            title, names.globs(table), dict(selection), places | numbers | shared, drawing | groups | shared
+        )
+        chosen = self._select(tag, selection)
+        with self._reading() as state:
+            outputs.check_outside_logs(state, output)
+            page = document.document(contents.contents(self.path, state, chosen, request))
+        with outputs.new_file(output) as file:
+            file.write(page.encode(errors="backslashreplace"))
+
+    @checked
+    def serve(
+        self,
+        *,
+        run: Globs = None,
+        where: str | None = None,
+        hidden: bool = False,
+        host: str | None = None,
+        port: int | None = None,
+        path_prefix: str | None = None,
+    ) -> Any:
+        """Starts `dbimport serve` in the background.
+
+        What it returns has `url` and `stop()`, and shows in a notebook.
+        """
+        from dbimport.board.background import Served
+
+        given = {"host": host, "port": port, "path_prefix": path_prefix}
+        flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
+        return Served(self.path, {"runs": names.globs(run), "where": where, "hidden": hidden}, flags)
+
+    @checked
     def status(self, *, scan: bool = True) -> dict[str, Any]:
         """What `dbimport status --json` prints. `scan` lists the log directories, to count the bytes behind."""
         from dbimport.manage import status

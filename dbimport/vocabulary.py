@@ -4,10 +4,13 @@ import enum
 import functools
 import re
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 PHASES = frozenset({"train", "training", "val", "valid", "validation", "eval", "test"})
 TIME_STAMP = re.compile(r"[0-9]{9,10}\.[0-9]+")
 """What PyTorch's add_hparams calls its sub-runs."""
+FindingKind = Literal["non-finite", "diverged", "stalled", "flat", "spike", "empty"]
+FINDINGS = get_args(FindingKind)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 

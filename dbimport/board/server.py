@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from dbimport.common.names import absolute
 from dbimport.common.remarks import counted
-from dbimport.errors import DbImportError, UsageError
+from dbimport.errors import DbImportError, MissingExtraError, UsageError
 
 logger = logging.getLogger(__name__)
 
 # Windows may have them wrong.
 _MIME_TYPES = {".js": "text/javascript", ".css": "text/css", ".woff2": "font/woff2", ".html": "text/html"}
+_STAND_INS = {"pkg_resources": "setuptools<81", "imghdr": "standard-imghdr", "six": "six"}
 
 
 class Shown(NamedTuple):
@@ -34,15 +35,27 @@ def configure(db: str, logdir: str | None, flags: Sequence[str], with_tensorflow
     if not with_tensorflow:
         # TensorBoard loads TensorFlow if that is installed, unless it finds this module.
         sys.modules.setdefault("tensorboard.compat.notf", types.ModuleType("notf"))
-    from tensorboard import program
-    from tensorboard.plugins.base_plugin import FlagsError
+    try:
+        from tensorboard import program
+        from tensorboard.plugins.base_plugin import FlagsError
 
-    board = program.TensorBoard()
+        board = program.TensorBoard()
+    except ImportError as error:
+        raise MissingExtraError(_cannot_start(error)) from error
     try:
         board.configure(["", f"--logdir={logdir}" if logdir else f"--db={db}", *flags])
     except FlagsError as error:
         raise UsageError(str(error)) from error
     return board
+
+
+def _cannot_start(error: ImportError) -> str:
+    """Releases before 2.21 import modules that setuptools and Python have since dropped."""
+    remedy = _STAND_INS.get(error.name or "", "tensorboard>=2.21")
+    return (
+        f"This environment's TensorBoard cannot start: {error}. Only serving needs it. Mend it with: pip "
+        f"install '{remedy}'"
+    )
 
 
 class Server:
@@ -59,10 +72,11 @@ class Server:
         except program.TensorBoardServerException as error:
             raise DbImportError(error.msg) from error
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
+        self.url: str = self._server.get_url()
 
     def run(self) -> None:
         """Answers requests until another thread calls `stop`."""
-        logger.info("TensorBoard is at %s", self._server.get_url())
+        logger.info("TensorBoard is at %s", self.url)
         self._server.serve_forever()
 
     def stop(self) -> None:

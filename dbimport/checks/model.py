@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dbimport.common.arrays import Array
 from dbimport.store.read.outlines import Outline
 from dbimport.store.read.snapshot import RunRow
-
-Kind = Literal["non-finite", "diverged", "stalled", "flat", "spike", "empty"]
+from dbimport.vocabulary import FindingKind
 
 
 class Finding(NamedTuple):
     run: RunRow
     tag: str | None  # None if the run is empty
-    kind: Kind
+    kind: FindingKind
     step: int | None  # where it began, or a spike's peak. None if the run is empty.
     detail: str  # for people. It holds no text from the logs.
 

@@ -27,7 +27,7 @@ gc.set_threshold(_GC_ALLOCATIONS)
 _BY_TASK = {
     "Import": [importing.reload, watching.watch, watching.serve, inspecting.status],
     "Ask": [reading.tags, reading.runs, reading.table, reading.diff, reading.check, reading.sql],
-    "Draw and export": [reading.plot, reading.export],
+    "Draw and export": [reading.plot, reading.report, reading.export],
     "Change runs": [editing.annotate, editing.define, editing.join, editing.split, editing.rename],
     "Delete and merge": [editing.remove, editing.prune, editing.merge],
 }

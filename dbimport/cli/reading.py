@@ -22,6 +22,44 @@ _repeats = click.option(
     help="Which value counts where a step has several, as from the ranks of one job. [default: last]",
 )
 _tracing = options.together(options.x, options.smoothing, _repeats)
+_laying_out = options.together(
+    click.option(
+        "--rows",
+        multiple=True,
+        metavar="SETTING,...",
+        help="A row for each value of these, or none. [default: all that differ, but seeds]",
+    ),
+    click.option("--cols", multiple=True, metavar="SETTING,...", help="A column for each value of these."),
+    click.option(
+        "--value",
+        metavar="V",
+        help="What a curve counts as: last, min, max, mean, count, tail:10%, at:X or reach:LEVEL. [default: last]",
+    ),
+    click.option(
+        "--spread",
+        type=click.Choice(["ci", "std", "sem", "none"]),
+        default="ci",
+        help="What follows the ±. [default: ci]",
+    ),
+    click.option(
+        "--stat", type=click.Choice(["mean", "median", "iqm"]), default="mean", help="Over runs. [default: mean]"
+    ),
+    click.option(
+        "--baseline", multiple=True, metavar="NAME=VALUE,...", help="Give each cell's gap from this one, and a p."
+    ),
+    click.option("--tune", multiple=True, metavar="SETTING,...", help="In each cell, keep the best values of these."),
+    click.option("--by", metavar="EXPR", help="The number that --tune goes by, as in 'min(val/loss)'."),
+)
+_drawing = options.together(
+    _tracing,
+    click.option("--log", is_flag=True, help="A logarithmic y axis."),
+    click.option("--log-x", is_flag=True, help="A logarithmic x axis."),
+    click.option("--panel-by", multiple=True, metavar="SETTING,...", help="A panel for each value of these."),
+    _grouping,
+    click.option(
+        "--band", type=click.Choice(["ci", "std", "range"]), default="ci", help="Around a group. [default: ci]"
+    ),
+)
 _asking = options.together(options.selecting, options.printing)
 
 
@@ -51,18 +89,7 @@ def tags(db: str, **given: Any) -> None:
 
 
 @options.command
-@click.option(
-    "--rows",
-    multiple=True,
-    metavar="SETTING,...",
-    help="A row for each value of these, or none. [default: all that differ, but seeds]",
-)
-@click.option("--cols", multiple=True, metavar="SETTING,...", help="A column for each value of these.")
-@click.option(
-    "--value",
-    metavar="V",
-    help="What a curve counts as: last, min, max, mean, count, tail:10%, at:X or reach:LEVEL. [default: last]",
-)
+@_laying_out
 @options.x
 @click.option("--smoothing", type=float, metavar="WEIGHT", help="[default: 0.6 for reach, and otherwise 0]")
 @options.confidence
@@ -72,15 +99,6 @@ def tags(db: str, **given: Any) -> None:
 @click.option(
     "--compare", type=click.Choice(["rows", "cols"]), help="Where the rivals for bold are. [default: not across tasks]"
 )
-@click.option(
-    "--spread", type=click.Choice(["ci", "std", "sem", "none"]), default="ci", help="What follows the ±. [default: ci]"
-)
-@click.option("--stat", type=click.Choice(["mean", "median", "iqm"]), default="mean", help="Over runs. [default: mean]")
-@click.option(
-    "--baseline", multiple=True, metavar="NAME=VALUE,...", help="Give each cell's gap from this one, and a p."
-)
-@click.option("--tune", multiple=True, metavar="SETTING,...", help="In each cell, keep the best values of these.")
-@click.option("--by", metavar="EXPR", help="The number that --tune goes by, as in 'min(val/loss)'.")
 @_repeats
 @click.option("--group-regex", metavar="REGEX", help="Its named groups serve as settings, as in '(?P<algo>[^_]+)_'.")
 @_asking
@@ -156,14 +174,9 @@ def _limits(_context: click.Context, _option: click.Parameter, given: str) -> tu
 @options.command
 @click.option("--output", "-o", "path", metavar="FILE", help="PNG, SVG or PDF. [default: plot.png]")
 @click.option("--terminal", is_flag=True, help="Draw in text instead.")
-@_tracing
-@click.option("--log", is_flag=True, help="A logarithmic y axis.")
-@click.option("--log-x", is_flag=True, help="A logarithmic x axis.")
+@_drawing
 @click.option("--xlim", default=":", metavar="LOW:HIGH", callback=_limits, help="Either may be left out.")
 @click.option("--ylim", default=":", metavar="LOW:HIGH", callback=_limits, help="The same for the y axis.")
-@click.option("--panel-by", multiple=True, metavar="SETTING,...", help="A panel for each value of these.")
-@_grouping
-@click.option("--band", type=click.Choice(["ci", "std", "range"]), default="ci", help="Around a group. [default: ci]")
 @options.selecting
 @options.tags_as_arguments
 def plot(db: str, path: str | None, terminal: bool, **given: Any) -> None:
@@ -173,4 +186,18 @@ def plot(db: str, path: str | None, terminal: bool, **given: Any) -> None:
         return
     path = path or "plot.png"
     options.database(db).plot(output=path, **given)
+    say(f"Wrote {path}.")
+
+
+@options.command
+@click.option("--output", "-o", "path", metavar="FILE", default="report.html", help="[default: report.html]")
+@click.option("--title", metavar="TEXT", help="[default: the experiment's name]")
+@click.option("--table", multiple=True, metavar="EXPR", help="Add what `dbimport table` gives for this.")
+@_laying_out
+@_drawing
+@options.selecting
+@options.tags_as_arguments
+def report(db: str, path: str, **given: Any) -> None:
+    """Write runs, tables and charts into one HTML file, to send to someone."""
+    options.database(db).report(path, **given)
     say(f"Wrote {path}.")

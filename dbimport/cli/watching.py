@@ -47,19 +47,26 @@ _watching = options.together(
         callback=_address,
         help="Serve /metrics and /healthz, on loopback unless a host is given.",
     ),
+    click.option(
+        "--on-finding", metavar="COMMAND", help="Run this for each new finding of check, given as JSON on stdin."
+    ),
 )
 
 
 @contextlib.contextmanager
-def _observer(interval: float | None, db: str, address: tuple[str, int] | None) -> Iterator["Observer"]:
+def _observer(interval: float | None, db: str, given: dict[str, Any]) -> Iterator["Observer"]:
     from dbimport.daemon.observer import Observer
 
     observer = Observer(interval)
     with contextlib.ExitStack() as stack:
-        if address:
+        if address := given["metrics_port"]:
             from dbimport.daemon import metrics
 
-            stack.enter_context(metrics.serving(*address, observer, db))
+            stack.enter_context(metrics.serving(address, observer, db))
+        if address or given["on_finding"]:
+            from dbimport.daemon import alerting
+
+            stack.enter_context(alerting.running(db, given["on_finding"], observer, interval))
         yield observer
 
 
@@ -73,7 +80,7 @@ def _watcher(logdirs: tuple[str, ...], db: str, given: dict[str, Any]) -> Iterat
     config = importing.read_config(given)
     pace = Pace(given["interval"], max(given["interval"], given["max_interval"]))
     with (
-        _observer(pace.interval, os.fspath(config.file_for(db)), given["metrics_port"]) as observer,
+        _observer(pace.interval, os.fspath(config.file_for(db)), given) as observer,
         contextlib.closing(Watcher(db, requests, config, pace, observer)) as watcher,
     ):
         yield watcher
@@ -137,7 +144,7 @@ def serve(logdirs: tuple[str, ...], db: str, **given: Any) -> None:
             watcher = ChildWatcher(functools.partial(_watcher, logdirs, db, given))
             stack.enter_context(contextlib.closing(watcher))
         else:
-            stack.enter_context(_observer(None, db, given["metrics_port"]))
+            stack.enter_context(_observer(None, db, given))
 
         from dbimport.board import server  # only after the fork, so that the importer does not carry TensorBoard
 

@@ -7,7 +7,7 @@ from typing import Any
 from dbimport.errors import MissingExtraError
 
 REQUIREMENTS = {
-    "tensorflow": "tensorflow>=2.21",
+    "tensorflow": "tensorflow>=2.15",
     "pandas": "pandas>=2.0",
     "parquet": "pyarrow>=14",
     "plot": "matplotlib>=3.7",

@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from dbimport.daemon.observer import Observer
 from dbimport.errors import DbImportError
+from dbimport.vocabulary import FINDINGS
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +62,11 @@ class _Metrics(Collector):
             ]
         for name, meaning, value in gauges:
             yield GaugeMetricFamily(f"dbimport_{name}", meaning, float(value))
+        if (found := observer.findings) is not None:
+            findings = GaugeMetricFamily("dbimport_findings", "What `dbimport check` would list.", labels=["kind"])
+            for kind in FINDINGS:
+                findings.add_metric([kind], found[kind])
+            yield findings
 
 
 def _size(path: str) -> int:
@@ -89,7 +95,8 @@ class _Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
 
 
 @contextlib.contextmanager
-def serving(host: str, port: int, observer: Observer, database: str) -> Iterator[None]:
+def serving(address: tuple[str, int], observer: Observer, database: str) -> Iterator[None]:
+    host, port = address
     registry = prometheus_client.CollectorRegistry()
     registry.register(_Metrics(observer, database))
     prometheus_client.ProcessCollector(registry=registry)

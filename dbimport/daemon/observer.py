@@ -17,13 +17,14 @@ _HEALTH_MARGIN_SECONDS = 60.0
 
 
 class Observer:
-    """Written by the loop's thread, and read by any."""
+    """Any thread may read it."""
 
     def __init__(self, interval: float | None, clock: Callable[[], float] = time.time) -> None:
         """With no interval, nothing is being imported, and being up is being healthy."""
         self.totals: Counter[str] = Counter()
         self.last_report: ImportReport | None = None
         self.last_success: float | None = None
+        self.findings: Counter[str] | None = None  # by kind, once the runs have been checked
         self._failure: str | None = "no cycle has finished yet" if interval else None
         self._logged_failures: set[str] = set()
         self._healthy_seconds = 3 * (interval or 0) + _HEALTH_MARGIN_SECONDS  # after a success

@@ -1,10 +1,12 @@
-"""Loads the kernel into SQLite, which gives a connection the feed table and the aggregate that packs points.
+"""Loads the kernel into SQLite, which gives a connection the feed table and the aggregates that unpack points.
 
 Many builds of Python cannot load an extension, but SQLite itself can add an "automatic" one to each connection that
 it opens. The kernel is registered as one only while we open a connection, so a host program's own stay as they are.
-A connection that was opened earlier, or whose SQLite hides its functions, goes without and is merely slower.
+Where SQLite's functions cannot be found, as on Windows and where Python has them built in, Python is asked to load it.
+A connection that neither way reaches is merely slower.
 """
 
+import contextlib
 import functools
 import sqlite3
 import threading
@@ -26,6 +28,9 @@ class _AutomaticExtension:
         self._cancel = sqlite.sqlite3_cancel_auto_extension
         self._lock = threading.Lock()
         self._users = 0
+        if self._register(self._entry_point):  # the SQLite that comes with macOS refuses
+            raise OSError("SQLite takes no automatic extension")
+        self._cancel(self._entry_point)
 
     def __enter__(self) -> None:
         with self._lock:
@@ -52,7 +57,20 @@ def _automatic_extension() -> _AutomaticExtension | None:
 def open_with(provider: Callable[[], sqlite3.Connection]) -> sqlite3.Connection:
     """The provider's connection, with the kernel in it if it can be."""
     registered = _automatic_extension()
-    if registered is None:
-        return provider()
-    with registered:
-        return provider()
+    if registered is not None:
+        with registered:
+            return provider()
+    connection = provider()
+    if native.AVAILABLE:
+        _load_into(connection)
+    return connection
+
+
+def _load_into(connection: sqlite3.Connection) -> None:
+    """Loading is allowed only meanwhile, or SQL could load anything."""
+    with contextlib.suppress(AttributeError, sqlite3.Error):
+        connection.enable_load_extension(True)
+        try:
+            connection.load_extension(native.kernel.__file__)
+        finally:
+            connection.enable_load_extension(False)

@@ -233,4 +233,6 @@ CROSS JOIN _run_dirs own ON own.run_id = f.run_id
 CROSS JOIN _run_dirs d ON d.run_id = coalesce(own.home_id, own.run_id)
 CROSS JOIN _sources s ON s.source_id = d.source_id;
 
+ALTER TABLE _run_dirs ADD COLUMN alerts TEXT NOT NULL DEFAULT '[]';  -- JSON: see store/alerts.py
+
 ALTER TABLE _state ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';  -- a JSON object of expressions, by their names

@@ -20,6 +20,7 @@ from tests import logs
 URL = "memory://sample"
 LONG_IMAGE = bytes(range(256)) * 160
 SOUND = {"sample_rate": 8000, "encoded_audio_string": b"wav"}
+RESULTS = b"epoch,loss\n1,0.5\n2,0.4\n3,0.3\n2,0.45\n3,0.35\n"
 
 
 def reload(ws, db=None, **options):
@@ -48,6 +49,7 @@ def fill(ws):
     dbimport.open(ws.db).remove(run="removed")
     reload(ws)
     add_what_format_2_has(ws)
+    add_what_format_3_has(ws)
 
 
 def add_what_format_2_has(ws):
@@ -67,6 +69,14 @@ def add_what_format_2_has(ws):
     db.join(regex=r"(.*)/version_\d+")
     db.annotate(run="job", label="good", note="resumed once", set={"seed": 3})
     reload(ws)
+
+
+def add_what_format_3_has(ws):
+    """Packs, which all longer curves now are, a metric file with a restart, trials in one file, and a definition."""
+    ws.write(RESULTS, run="table", name="results.csv")
+    ws.write(logs.TWO_TRIALS, run="trials")
+    reload(ws)
+    dbimport.open(ws.db).define("twice", "2 * loss")
 
 
 def fill_sweep(ws):

@@ -57,6 +57,7 @@ def assert_no_export_leaks(ws):
         pd.read_parquet(out / f"{kind}.parquet").to_csv(out / f"{kind}.uncompressed")
     db.export(out / "events", format="tfevents")
     db.export(out / "copy.db")
+    db.report(out / "report.html")
     dbimport.merge(ws.db, out / "merged.db")
     for view in sample.public_columns(out / "copy.db"):
         (out / f"{view}.txt").write_text(repr(db.sql(f"SELECT * FROM {view}").values.tolist()))

@@ -101,6 +101,7 @@ def test_routes(ws):
 def test_metrics(ws):
     with watch(ws, "logs") as daemon:
         daemon.says("up to date")
+        logs.eventually(lambda: b"dbimport_findings" in logs.get(f"{metrics_url(daemon)}/metrics")[1])
         _, body = logs.get(f"{metrics_url(daemon)}/metrics")
     observed = [
         # Which process metrics there are is up to Prometheus's library.

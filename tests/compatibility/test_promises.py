@@ -11,8 +11,9 @@ from tests import logs
 from tests.compatibility import sample
 
 HERE = Path(__file__).parent
-RELEASED_FORMATS = [1, 2]
+RELEASED_FORMATS = [1, 2, 3]
 RUNS = {1: ["all", "gone", "new name", "resumed"], 2: ["all", "gone", "job", "media", "new name", "resumed"]}
+RUNS[3] = [*RUNS[2], "table", "trials", "trials@1"]
 
 
 @pytest.mark.parametrize("version", RELEASED_FORMATS)
@@ -47,6 +48,15 @@ def test_the_links_prunes_and_joins_of_format_2_go_on_working(ws):
     assert [blob.data for blob in db.blobs(run="media", kind="images")] == [sample.LONG_IMAGE, b"last"]
     assert [blob.data for blob in db.blobs(run="media", kind="audio")] == [b"wav", b"linked"]
     assert list(db.scalars(run="job").step) == list(range(20))
+
+
+def test_the_metric_files_and_definitions_of_format_3_go_on_working(ws):
+    sample.unpack("v3.zip", ws)
+    ws.append(b"4,0.25\n", run="table", name="results.csv")
+    assert sample.reload(ws).points == 1
+    ws.write((sample.RESULTS + b"4,0.25\n5,0.2\n").replace(b",", b", "), run="table", name="results.csv")
+    assert sample.reload(ws).points == 1
+    assert list(dbimport.open(ws.db).scalars("twice", run="table").value) == [1, 0.9, 0.7, 0.5, 0.4]
 
 
 def arguments(name, function):

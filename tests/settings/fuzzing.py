@@ -15,7 +15,7 @@ import time
 import numpy
 import yaml
 
-from dbimport.settings import files, paths, summaries
+from dbimport.settings import files, paths, summaries, yaml_entries, yaml_files
 from dbimport.settings.model import JsonText, SettingsError
 
 OBJECTS = {
@@ -27,6 +27,12 @@ SAMPLES = [
     *(("a.yaml", yaml.dump({name: value})) for name, value in OBJECTS.items()),
     ("a.yaml", "a: &a {b: 1e-3, c: [x, ~]}\nd: {<<: *a, token: t}\n? [1]\n: !!omap [e: 0x1f]\nf: !!set {g}\n"),
     ("a.yaml", "a: {b: [1, '${..c}'], c: '${d}'}\nd: x${a.b[0]}\ne: ${a}\nf: ${e.b.1}${g:${d}}\n"),
+    (
+        "a.yaml",
+        "# c\na:\n  b: 1 # d\n  c:\n  - x\n  - y: 2\n\n  d: |\n    e: f\n# g\nh:\n i:\n   j: 'k\n     l'\nm: "
+        "[1,\n 2]\n",
+    ),
+    ("a.yaml", "a:\r\n  b: &b x\r\n  c:\r\n    d: *b\r\n    d: >+\r\n      e\r\n\r\nf:\r\n  g\r\nh:\r\n"),
     ("a.json", '{"a": {"b": [1, NaN, {"c": "\\u00e9"}]}, "a.b": "${d}", "d": -1e5, "password": 1}'),
     ("a.gin", "import a\nM = 1e-3\ns/a.b = [%M, @c(), {'k': (1,)}]  # c\nd:\n  e = \\\n '''x\n'''\nf.g = 'y${M}'\n"),
     ("text", "|param|value|\n|-|-|\n|a|1e-3|\n|b|{'c': [1, (2,)]}|\n|d|'x'|"),
@@ -63,12 +69,21 @@ def parse(name, data):
         return {}
 
 
+def outcome(parser, data):
+    try:
+        return repr(parser(data))
+    except SettingsError as error:
+        return str(error)
+
+
 def check_one(rng):
     """Returns whether the input gave settings."""
     name, sample = rng.choice(SAMPLES)
     data = damaged(rng, sample)
     try:
         settings = parse(name, data)
+        if name.endswith(".yaml"):
+            assert outcome(yaml_entries.parse, data) == outcome(yaml_files.parse, data)
         json.dumps(settings, ensure_ascii=False).encode()
         for value in settings.values():
             assert value is None or isinstance(value, int | float | str)

@@ -1,7 +1,10 @@
 """Blobs and histograms are stored compactly, and come back as they were."""
 
+import contextlib
+import functools
 import math
 import random
+import sqlite3
 
 import pytest
 from hypothesis import given, settings
@@ -78,3 +81,25 @@ def test_histograms_take_less_room_than_the_view_shows(ws):
     ws.reload()
     (stored,) = ws.column("SELECT length(data) FROM _items")
     assert stored < 0.6 * ws.column("SELECT length(buckets) FROM histograms")[0]
+
+
+def test_a_first_import_of_images_writes_them_once_and_ends_in_wal(ws):
+    dice = random.Random(0)
+    ws.write(*(logs.image(dice.randbytes(1 << 20), step) for step in range(64)))
+    wal_sizes = []
+
+    def look(*_):
+        wal_sizes.append(sum(path.stat().st_size for path in ws.path.glob("*-wal")))
+
+    ws.reload(progress=look)
+    assert max(wal_sizes) < 2 << 20
+    assert (ws.column("PRAGMA journal_mode"), ws.count("blobs")) == (["wal"], 64)
+
+
+def test_a_reader_keeps_a_first_import_of_images_in_wal(ws):
+    ws.write(*(logs.image(b"%d" % step * (1 << 19), step) for step in range(64)))
+    modes = []
+    with contextlib.ExitStack() as stack:
+        reader = functools.cache(lambda: stack.enter_context(contextlib.closing(sqlite3.connect(ws.db))))
+        ws.reload(progress=lambda *_: modes.append(reader().execute("PRAGMA journal_mode").fetchone()))
+    assert set(modes) == {("wal",)} and ws.count("blobs") == 64

@@ -10,6 +10,7 @@ from dbimport.board import lanes
 from dbimport.board.runs_tab.page import Page
 from dbimport.board.runs_tab.views import View
 from dbimport.charts import looks
+from dbimport.checks.engine import Findings
 from dbimport.common.names import natural_order
 from dbimport.errors import UsageError
 from dbimport.runs import settings
@@ -41,7 +42,7 @@ def plain(value: Any) -> Any:
     return {"number": str(value)} if is_special or is_too_long else value
 
 
-def _setting(value: Value) -> Any:
+def setting(value: Value) -> Any:
     """Text that would read as something else becomes {"quoted": its text in quotes}."""
     spelled = _spelled(value) if isinstance(value, str) else value
     return plain(value) if spelled is value or spelled == value else {"quoted": spelled}
@@ -63,7 +64,7 @@ def names(page: Page, _: View) -> Json:
     labels = {label for labels in annotations.labels(page.state, runs).values() for label in labels}
     return {
         "settings": [
-            {"name": name, "values": [_setting(value) for value in sorted(values[name], key=str)]}
+            {"name": name, "values": [setting(value) for value in sorted(values[name], key=str)]}
             for name in sorted(known.names_in(runs), key=natural_order)
         ],
         "tags": sorted(tags.scalar_names(page.state, runs), key=natural_order),
@@ -86,7 +87,7 @@ def run_table_of(page: Page, view: View, where: str | None) -> RunTable:
         compared = Condition.parse(where).names if where else []
         binder = Binder(page.state, [entry.run for entry in table.entries])
         kept = [binder.setting_called(name) for name in compared if name not in conditions.PROPERTIES]
-        names = {*_telling_settings(table), *filter(None, kept), *view.texts("sorted_settings")}
+        names = {*telling_settings(table), *filter(None, kept), *view.texts("sorted_settings")}
         table.asked_for = sorted(names, key=natural_order)
     else:
         table.asked_for = list(view.texts("settings"))
@@ -146,7 +147,7 @@ def described(page: Page, found: RunTable) -> Json:
 
     def values(name: str) -> Json:
         absent = [at for at, entry in enumerate(entries) if name not in entry.settings]
-        return {"name": name, "values": [_setting(entry.settings.get(name)) for entry in entries], "absent": absent}
+        return {"name": name, "values": [setting(entry.settings.get(name)) for entry in entries], "absent": absent}
 
     return {
         "total": len(page.by_name),
@@ -178,11 +179,11 @@ def details(page: Page, view: View) -> Json:
     its_settings = settings.of_all_runs(page.state).by_run[runs[0]] if len(runs) == 1 else {}
     return {
         "runs": [{"name": page.names[run], "labels": labels.get(run, []), "note": notes.get(run)} for run in runs],
-        "settings": [[name, _setting(its_settings[name])] for name in sorted(its_settings, key=natural_order)],
+        "settings": [[name, setting(its_settings[name])] for name in sorted(its_settings, key=natural_order)],
     }
 
 
-def _telling_settings(table: RunTable) -> list[str]:
+def telling_settings(table: RunTable) -> list[str]:
     """Of those that vary, the ones that most runs have, and of those the briefest. A single run shows any."""
     varying = sorted(table.setting_names() if len(table.entries) == 1 else table.telling_names(), key=natural_order)
     runs_with = Counter(name for entry in table.entries for name in entry.settings)
@@ -193,8 +194,12 @@ def _telling_settings(table: RunTable) -> list[str]:
 def findings(page: Page, _: View) -> Json:
     """Of all the page's runs, so that one answer serves every condition."""
     lanes.move_to(lanes.Lane.BULK)
+    return findings_of(page, page.check() if page.by_name else Findings([]))
+
+
+def findings_of(page: Page, checked: Findings) -> Json:
     by_run = defaultdict(list)
-    for each in page.check().found if page.by_name else ():
+    for each in checked.found:
         record = {"finding": each.kind, "tag": each.tag, "step": plain(each.step), "detail": each.detail}
         by_run[page.names[each.run]].append(record)
     return {"runs": [{"run": name, "findings": found} for name, found in by_run.items()]}
@@ -210,7 +215,7 @@ def diff(page: Page, view: View) -> Json:
             "kind": each.kind,
             "name": each.name,
             "x": plain(each.x),
-            "values": [_setting(each.values.get(run)) for run in runs],
+            "values": [setting(each.values.get(run)) for run in runs],
             "absent": [at for at, run in enumerate(runs) if run not in each.values],
             "gap": plain(comparison.gap(each)) if len(runs) == 2 else None,
         }

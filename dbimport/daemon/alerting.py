@@ -1,0 +1,153 @@
+"""Keeps a daemon's findings current, and runs the user's command for each new one.
+
+The command gets the finding on stdin and nowhere else, so no text from a log reaches a shell. A finding is recorded as
+told once its command has succeeded. Only a kill between the two can make it run twice.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import sqlite3
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from dbimport.daemon import checking
+from dbimport.daemon.checking import Alert
+from dbimport.daemon.observer import Observer
+from dbimport.errors import DbImportError, explain
+from dbimport.store import alerts, transactions
+from dbimport.store.read import snapshot
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.25
+_IDLE_SECONDS = 60.0  # between checks while nothing is written, since silence is a finding too
+_REST_FACTOR = 9  # so that checking takes a tenth of a core at most
+_COMMAND_SECONDS = 60.0
+_GRACE_SECONDS = 2.0  # for a command to finish once the daemon is stopping
+_LONGEST_RETRY_SECONDS = 600.0
+
+
+@dataclass
+class _Pending:
+    alert: Alert
+    due_at: float = 0.0
+    failures: int = 0
+
+
+@contextlib.contextmanager
+def running(db: str, command: str | None, observer: Observer, interval: float | None) -> Iterator[None]:
+    """With no interval nothing is imported here, and the database is checked as it is."""
+    alerter = _Alerter(db, command, observer, interval)
+    thread = threading.Thread(target=alerter.run, name="dbimport-alerts", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        alerter.stopping.set()
+        thread.join()
+
+
+class _Alerter:
+    def __init__(self, db: str, command: str | None, observer: Observer, interval: float | None) -> None:
+        self.stopping = threading.Event()
+        self._db = db
+        self._command = command
+        self._observer = observer
+        self._interval = interval
+        self._checked_revisions: list[int] | None = None
+        self._checked_at = 0.0
+        self._look_at = 0.0
+        self._complaint: str | None = None
+        self._pending: dict[tuple[int, int, str], _Pending] = {}  # by shard, run id and key
+        self._unrecorded: set[tuple[int, int, str]] = set()  # told, though the database may not say so
+
+    def run(self) -> None:
+        while not self.stopping.wait(_TICK_SECONDS):
+            try:
+                self._check_if_due()
+                self._deliver()
+            except (DbImportError, sqlite3.Error, OSError) as error:
+                if explain(error) != self._complaint and not self.stopping.is_set():
+                    logger.warning("Findings are not up to date, and will be tried again. %s", explain(error))
+                self._complaint = explain(error)
+
+    def _check_if_due(self) -> None:
+        """Not while the import is behind, when a live run would look silent."""
+        report = self._observer.last_report
+        started = time.monotonic()
+        if started < self._look_at or (self._interval and (report is None or report.bytes_behind)):
+            return
+        self._look_at = started + (self._interval or _GRACE_SECONDS)
+        with snapshot.connections(self._db) as opened:
+            revisions = list(map(transactions.revision, opened))
+        if revisions == self._checked_revisions and started < self._checked_at + _IDLE_SECONDS:
+            return
+        try:
+            found = self._check()
+        finally:
+            self._look_at = max(self._look_at, started + (time.monotonic() - started) * (1 + _REST_FACTOR))
+        self._checked_revisions, self._checked_at = revisions, started
+        self._observer.findings = Counter(alert.record["finding"] for alert in found)
+        for alert in found if self._command else ():
+            if alert.is_due and alert[:3] not in self._unrecorded:
+                self._pending.setdefault(alert[:3], _Pending(alert))
+
+    def _check(self) -> list[Alert]:
+        command = checking.command(self._db, self._observer.last_success)
+        with _started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            output, complaint = self._wait_for(process, b"", seconds=None, grace=0)
+        if process.returncode:
+            raise DbImportError(complaint.decode(errors="replace").strip().rpartition("\n")[2])
+        return list(map(Alert._make, json.loads(output)))
+
+    def _deliver(self) -> None:
+        for identity, pending in list(self._pending.items()):
+            if pending.due_at > time.monotonic() or self.stopping.is_set():
+                continue
+            with _started(self._command, shell=True) as process:
+                line = json.dumps(pending.alert.record) + "\n"
+                self._wait_for(process, line.encode(), _COMMAND_SECONDS, _GRACE_SECONDS)
+            if process.returncode:
+                self._postpone(pending, process.returncode)
+                continue
+            del self._pending[identity]
+            self._unrecorded.add(identity)
+            with snapshot.connections(self._db, writable=True) as opened:
+                alerts.add(opened[pending.alert.shard], pending.alert.run_id, pending.alert.key)
+            self._unrecorded.remove(identity)
+
+    def _postpone(self, pending: _Pending, code: int) -> None:
+        seconds = min(2.0**pending.failures, _LONGEST_RETRY_SECONDS)
+        pending.failures += seconds < _LONGEST_RETRY_SECONDS
+        pending.due_at = time.monotonic() + seconds
+        logger.warning("The command of --on-finding ended with code %d. It is tried again in %d s.", code, seconds)
+
+    def _wait_for(
+        self, process: "subprocess.Popen[bytes]", given: bytes | None, seconds: float | None, grace: float
+    ) -> tuple[bytes, bytes]:
+        """Returns its output. It is killed, with all that it has started, after `seconds` or once the daemon stops."""
+        deadline = time.monotonic() + (seconds or float("inf"))
+        while time.monotonic() < deadline:
+            try:
+                return process.communicate(given, _TICK_SECONDS)
+            except subprocess.TimeoutExpired:
+                given = None
+            if self.stopping.is_set():
+                deadline = min(deadline, time.monotonic() + grace)
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+        return process.communicate()
+
+
+def _started(command: Any, **options: Any) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)

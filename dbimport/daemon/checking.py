@@ -1,0 +1,60 @@
+"""Checks every run for a daemon, in a process of its own, so that it takes no turns from the import."""
+
+import json
+import os
+import sqlite3
+import sys
+from typing import Any, NamedTuple
+
+from dbimport.errors import DbImportError, explain
+
+_NICENESS = 10
+_START_UP_SECONDS = 600  # until then it is no news that a run has logged nothing
+
+
+class Alert(NamedTuple):
+    """A finding, and whose it is."""
+
+    shard: int
+    run_id: int
+    key: str  # the same for as long as it is the same news
+    is_due: bool  # it is news, and the database has no record that it was told
+    record: dict[str, Any]  # as `dbimport check --json` has it
+
+
+def command(db: str, now: float | None) -> list[str]:
+    """It prints Alerts as JSON. Silence is measured up to `now`, or else up to the last import."""
+    start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()"
+    return [sys.executable, "-c", start, db, json.dumps(now)]
+
+
+def main() -> None:
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    try:
+        print(json.dumps(_alerts(sys.argv[1], json.loads(sys.argv[2]))))
+    except (DbImportError, sqlite3.Error, OSError) as error:
+        sys.exit(explain(error))
+
+
+def _alerts(db: str, now: float | None) -> list[Alert]:
+    from dbimport.checks import engine
+    from dbimport.database import select
+    from dbimport.runs.selection import hidden_runs
+    from dbimport.store import alerts
+    from dbimport.store.read import snapshot, status
+
+    with snapshot.take(db) as state:
+        state.remarks.log_nothing()
+        if len(hidden_runs(state, state.runs())) == len(state.runs()):
+            return []
+        now = now or status.last_import(state)
+        told = list(map(alerts.told, state.connections))
+        found = []
+        for run, tag, kind, step, detail in engine.findings(state, select(None, {}), now).found:
+            key = json.dumps([kind, step if kind == "stalled" else tag])  # a job may be resumed, and die again
+            is_starting = kind == "empty" and now - (run.started_time or now) < _START_UP_SECONDS
+            is_due = not is_starting and key not in told[run.shard].get(run.run_id, ())
+            record = {"experiment": run.experiment, "run": run.name, "tag": tag, "finding": kind, "step": step}
+            found.append(Alert(run.shard, run.run_id, key, is_due, record | {"detail": detail}))
+        return found
