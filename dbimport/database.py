@@ -444,7 +444,7 @@ class Database:
         places = {"rows": names.globs(rows or group_by), "cols": names.globs(cols), "baseline": names.globs(baseline)}
         numbers = {"value": value, "spread": spread, "stat": stat, "tune": names.globs(tune), "by": by}
         request = contents.Request(
-            title, names.globs(table), dict(selection), places | numbers | shared, drawing | groups | shared
+            title, names.globs(table), selection, places | numbers | shared, drawing | groups | shared
         )
         chosen = self._select(tag, selection)
         with self._reading() as state:

@@ -50,7 +50,7 @@ def sweep(ws):
 
 
 def test_it_sorts_searches_zooms_and_prints(ws, sweep, opened):
-    result = ws.command("report", "--table", "min(loss)", "--title", HOSTILE, "--experiment", ws.logs)
+    result = ws.command("report", "--table", "min(loss)", "--rows", "lr", "--title", HOSTILE, "--experiment", ws.logs)
     assert result.returncode == 0, result.stderr
     page = opened(ws.path / "report.html")
     rows, lines = page.locator("#runs tr[data-run]"), page.locator(".chart .line")
@@ -58,6 +58,7 @@ def test_it_sorts_searches_zooms_and_prints(ws, sweep, opened):
     assert page.locator("img").count() == 0 and HOSTILE in page.get_by_label("Notes", exact=True).inner_text()
     assert "non-finite" in page.get_by_label("Findings", exact=True).inner_text()
     assert page.locator("figure strong").inner_text().startswith("1.105")
+    assert "hidden" not in page.locator("figcaption").inner_text()
 
     assert (rows.first.get_attribute("data-run"), lines.count()) == ("lr1-0", 40)
     page.get_by_role("button", name="min(loss)").click()

@@ -17,11 +17,12 @@ from dbimport.common import names
 from dbimport.common.clock import local_date
 from dbimport.common.names import natural_order
 from dbimport.common.remarks import Remarks, counted, first_few
+from dbimport.database import select
 from dbimport.errors import UsageError
 from dbimport.export import result_grids
 from dbimport.export.grids import Estimate
 from dbimport.runs import settings
-from dbimport.runs.selection import Selection, chosen_runs
+from dbimport.runs.selection import Globs, Selection, SelectionArguments, chosen_runs
 from dbimport.series import choosing
 from dbimport.series.functions import Type
 from dbimport.settings import layers
@@ -35,7 +36,6 @@ _MOST_COLUMNS = 1000
 _FEWEST_COLUMNS = 10
 _DIGITS = 6
 _RANKED_TAGS = 3
-_OF_POINTS = ("steps", "orphans")
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,22 @@ class Request:
 
     title: str | None
     tables: tuple[str, ...]
-    selection: dict[str, Any]
+    selection: SelectionArguments
     layout: dict[str, Any]  # of table()
     figure: dict[str, Any]  # of plot()
 
 
 def contents(db: str, state: Snapshot, chosen: Selection, request: Request) -> Json:
     return _Report(db, state, chosen, request).whole()
+
+
+class _Selected(Page):
+    """It chooses runs as the user did, so that a table's caption says how."""
+
+    selection: SelectionArguments
+
+    def _select(self, tag: Globs, given: SelectionArguments) -> Selection:
+        return select(tag, self.selection)
 
 
 class _Report:
@@ -60,9 +69,9 @@ class _Report:
         self._patterns = chosen.tags
         self._runs = chosen_runs(state, chosen._replace(tags=()))
         self._privacy = Privacy(db, state, self._runs)
-        self._page = Page(db, state, self._privacy.named(self._runs))
-        self._points = {name: value for name, value in request.selection.items() if name in _OF_POINTS}
-        self._shared_flags = {"db": os.path.basename(names.from_os(db))} | self._privacy.flags(request.selection)
+        self._page = _Selected(db, state, self._privacy.named(self._runs))
+        self._page.selection = request.selection
+        self._shared_flags = {"db": os.path.basename(names.from_os(db))} | self._privacy.flags(dict(request.selection))
         if request.selection.get("steps") is not None:
             first, last = chosen.points.steps
             lowest, highest = tags.ALL_STEPS
@@ -79,6 +88,7 @@ class _Report:
             "findings": self._part(self._findings),
             "charts": [self._part(self._chart, tag, _BYTES_OF_ALL_CHARTS // len(charted)) for tag in charted],
             "left_out": left_out,
+            "group_by": self._request.figure["group_by"],
         }
         private: Json = self._privacy.without_paths(found)
         return private
@@ -99,7 +109,7 @@ class _Report:
 
     def _table(self, text: str) -> Json:
         layout = self._request.layout
-        grid = result_grids.grid(self._page.table(text, **layout, **self._points), [])
+        grid = result_grids.grid(self._page.table(text, **layout), [])
         return {
             "header": list(grid.header),
             "rows": [[cell._asdict() if isinstance(cell, Estimate) else cell for cell in row] for row in grid.rows],
@@ -113,7 +123,7 @@ class _Report:
         for tag in sorted(tags.scalar_names(self._state, self._runs), key=vocabulary.as_a_result)[:_RANKED_TAGS]:
             end = {True: "max", False: "min", None: "last"}[vocabulary.higher_is_better(tag)]
             ranking.setdefault(end, []).append(tag)
-        table = self._page.runs(**ranking, **self._points)
+        table = self._page.runs(**ranking)
         table.asked_for = tables.telling_settings(table)
         by_run = settings.of_all_runs(self._state).by_run
         varying = layers.unequal_names([by_run[run] for run in self._runs])
@@ -129,9 +139,7 @@ class _Report:
         }
 
     def _findings(self) -> Json:
-        return tables.findings_of(self._page, self._page.check(**self._points)) | {
-            "command": self._command("check", {})
-        }
+        return tables.findings_of(self._page, self._page.check()) | {"command": self._command("check", {})}
 
     def _charted_tags(self) -> tuple[list[str], list[str]]:
         """And those for which there is no room."""
@@ -147,7 +155,7 @@ class _Report:
         heading = {"tag": tag, "command": self._command("plot", {"tag": tag, **figure})}
         while True:
             try:
-                drawn = self._page.plot(tag, **figure, **self._points)
+                drawn = self._page.plot(tag, **figure)
             except NothingToDrawError:
                 return heading | {"panels": []}
             if len(drawn.looks) > _MOST_LINES:

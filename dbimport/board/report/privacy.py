@@ -11,7 +11,7 @@ from dbimport.store.read import status
 from dbimport.store.read.snapshot import RunRow, Snapshot
 
 _ELIDED = "…"
-_PATH = re.compile(r"""(?<![\w/\\.:<…*])(?:file://|~|[A-Za-z]:)?(?:[/\\]+[^\s/\\'",;:()\[\]{}<>]+){2,}(?<!\.)""")
+_PATH = re.compile(r"""(?<![\w/\\.:<…*])(?:file://|~|[A-Za-z]:)?(?:[/\\]+[^\s/\\'",;:=()\[\]{}<>]+){2,}(?<!\.)""")
 _NUMBERS = frozenset({"x", "y", "raw", "low", "high", "n", "steps"})  # a chart's long lists, which hold no text
 
 

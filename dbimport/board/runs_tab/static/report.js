@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 import { warning } from "./notices.js";
 import { reportChart } from "./report_chart.js";
 import { reportRuns } from "./report_runs.js";
-import { data } from "./state.js";
+import { data, view } from "./state.js";
 import { rounded } from "./values.js";
 
 const contents = JSON.parse(document.getElementById("contents").textContent);
@@ -67,6 +67,7 @@ function charts() {
 }
 
 data.set({ findings: new Map(contents.findings.runs.map(({ run, findings: its }) => [run, its])) });
+view.set({ groupBy: contents.group_by });
 document.body.append(
   element(
     "main",
