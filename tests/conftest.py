@@ -1,3 +1,4 @@
+import collections
 import os
 
 import hypothesis
@@ -13,6 +14,24 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 os.environ.pop("DBIMPORT_DB", None)
 os.environ.pop("DBIMPORT_LOGDIRS", None)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole-matrices", action="store_true", help="run every case of the tests that are marked matrix")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a long matrix it keeps some cases, evenly spread. scripts/matrices runs them all."""
+    matrices = collections.defaultdict(list)
+    for item in items if not config.getoption("--whole-matrices") else ():
+        if marker := item.get_closest_marker("matrix"):
+            matrices[item.function, marker.args[0]].append(item)
+    left_out = set()
+    for (_, count), cases in matrices.items():
+        kept = {round(at * (len(cases) - 1) / max(1, count - 1)) for at in range(count)}
+        left_out.update(case for at, case in enumerate(cases) if at not in kept)
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -42,6 +42,7 @@ def finite(pairs):
 
 @pytest.mark.parametrize("shards", [None, 3])
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.matrix(4)
 def test_every_way_to_ask_gives_one_answer(ws, seed, shards):
     shown = write_sweep(ws, random.Random(seed))
     ws.reload(shards=shards)

@@ -10,6 +10,8 @@ import dbimport
 from dbimport.common import extras
 from tests import logs
 
+UV_ENVIRONMENT = os.environ | {"UV_NATIVE_TLS": "1"}
+
 
 def call(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
@@ -33,11 +35,14 @@ def built(tmp_path_factory):
         call("git", *arguments, cwd=source)
     call(sys.executable, "-m", "build", "--outdir", base / "dist", source)
     call(sys.executable, "-m", "venv", base / "venv")
-    call(base / "venv/bin/pip", "install", *(base / "dist").glob("*.whl"))
+    (wheel,) = (base / "dist").glob("*.whl")
+    assert sys.version_info < (3, 11) or "-cp311-abi3-" in wheel.name
+    call(sys.executable, "-m", "uv", "pip", "install", "--python", base / "venv/bin/python", wheel, env=UV_ENVIRONMENT)
     return base
 
 
 @pytest.mark.parametrize("how", ["wheel", "sdist", "directory", "git", "no compiler"])
+@pytest.mark.matrix(2)
 def test_each_way_to_install_gives_a_working_command(ws, built, how):
     what = {
         "wheel": next((built / "dist").glob("*.whl")),
@@ -90,3 +95,19 @@ def test_messages_recommend_what_each_extra_installs():
     declared = dict(re.findall(r'^(\w+) = \["(.*)"\]$', section, re.MULTILINE))
     del declared["all"]
     assert declared == extras.REQUIREMENTS
+
+
+@pytest.mark.parametrize("version", ["2.15", "2.19"])
+def test_it_fits_whatever_an_older_tensorflow_has_installed(tmp_path, version):
+    """scripts/beside-tensorflow installs it there with pip, and uses it."""
+
+    def resolve(*arguments, **options):
+        uv = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "--python-version", "3.11", "--no-annotate"]
+        return call(*uv, "--no-header", *arguments, env=UV_ENVIRONMENT, **options)
+
+    (tmp_path / "wanted.txt").write_text(f"tensorflow=={version}.*")
+    resolve(tmp_path / "wanted.txt", "--output-file", tmp_path / "pins.txt")
+    resolve(
+        logs.ROOT / "pyproject.toml", "--constraints", tmp_path / "pins.txt", "--output-file", tmp_path / "ours.txt"
+    )
+    assert f"tensorboard=={version}." in (tmp_path / "ours.txt").read_text()

@@ -140,6 +140,7 @@ def found_by_engine(ws, batch_points):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.matrix(1)
 def test_ragged_repeated_and_non_finite_points(ws, seed):
     rng = np.random.default_rng(seed)
     tags = [f"{name}/{number}" for name in ("loss", "score") for number in range(4)]

@@ -116,6 +116,7 @@ def visit(browser, board, name):
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
+@pytest.mark.matrix(5)
 def test_the_dashboard_draws_with_no_errors_of_ours(site, name):
     _, browser, ours, stock = site
     errors = visit(browser, ours, name)
@@ -183,6 +184,7 @@ def downloaded(page, link):
     return download.value.path().read_text()
 
 
+@pytest.mark.matrix(1)
 def test_downloads_have_every_point(page, url):
     page.goto(f"{url}/experiment/sweep/#timeseries")
     page.locator("scalar-card button[aria-label='More line chart options']").first.click()

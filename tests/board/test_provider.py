@@ -39,6 +39,7 @@ def test_the_extremes_and_a_nan_among_many_steps_are_drawn(ws):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.matrix(2)
 def test_a_sample_depends_on_the_points_alone(ws, seed):
     rng, step = random.Random(seed), 0
     for file in range(rng.choice([1, 3, 40])):

@@ -123,6 +123,7 @@ def test_the_next_reload_adds_the_settings_of_files_and_reads_no_event(old):
 @pytest.mark.parametrize(
     "statement", ["CREATE VIEW problems", "user_version = 2", "user_version = 3", "COMMIT", "SELECT 'after'"]
 )
+@pytest.mark.matrix(4)
 def test_a_kill_leaves_format_1_whole_or_format_3_complete(released, journal, statement):
     released.rows(f"PRAGMA journal_mode = {journal}")
     before = everything(released.db)

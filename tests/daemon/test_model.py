@@ -194,6 +194,7 @@ class World:
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.matrix(2)
 def test_the_database_follows_the_model(ws, watcher, seed, restart_rule_alone):
     rng = random.Random(seed)
     world, daemon = World(ws, rng), watcher()

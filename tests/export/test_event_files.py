@@ -65,6 +65,7 @@ def assert_is_inverse(ws):
 
 
 @pytest.mark.parametrize("row", logs.shared_rows())
+@pytest.mark.matrix(6)
 def test_real_logs_come_back(ws, row):
     dbimport.reload(logs.SHARED / row["logdir"], ws.db, checksum=False)
     assert_is_inverse(ws)

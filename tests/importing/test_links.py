@@ -255,6 +255,7 @@ def test_a_damaged_link_gives_no_bytes(ws, change, message):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.matrix(1)
 def test_random_file_actions_against_a_model(ws, seed):
     """After each import, an image can be read if it was copied in or some file still has it, and otherwise cannot."""
     rng = random.Random(seed)

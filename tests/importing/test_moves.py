@@ -262,6 +262,7 @@ class World:
 
 @pytest.mark.parametrize("shards", [None, 3])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DBIMPORT_MODEL_SEEDS", "4"))))
+@pytest.mark.matrix(3)
 def test_no_stored_point_is_lost_and_no_job_counts_twice(ws, seed, shards):
     world = World(ws, seed, shards)
     world.start()

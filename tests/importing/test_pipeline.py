@@ -81,6 +81,7 @@ def test_a_failure_stops_the_other_side_and_joins_every_thread(side, in_lulls):
 
 @pytest.mark.skipif(not native.AVAILABLE, reason="the kernel is not built")
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.matrix(6)
 def test_batches_threads_commits_and_splits_never_change_the_result(ws, seed):
     from tests import fuzzing
 

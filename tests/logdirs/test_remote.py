@@ -76,6 +76,7 @@ def test_only_new_ranges_of_changed_objects_are_read(ws, s3):
 
 @pytest.mark.parametrize("change", ["grows", "other content", "shorter content", "deleted"])
 @pytest.mark.parametrize("at_request", [1, 2])
+@pytest.mark.matrix(3)
 def test_an_object_replaced_in_the_middle_of_a_read(ws, s3, change, at_request):
     rng, gets = random.Random(0), itertools.count(1)
     ws.write(*(logs.image(rng.randbytes(1 << 20), step) for step in range(5)))

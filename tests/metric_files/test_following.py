@@ -20,6 +20,7 @@ def as_csv(records):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.matrix(2)
 def test_any_cut_of_any_rewrite_leaves_what_one_import_does(ws, seed, monkeypatch):
     monkeypatch.setattr(lines, "_FIRST_CHUNK_BYTES", 64)
     monkeypatch.setattr(lines, "_GROWTH", 2)

@@ -332,6 +332,7 @@ def test_a_tag_whose_step_is_a_clock_neither_stops_a_join_nor_is_hidden(ws):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.matrix(4)
 def test_random_histories_give_their_jobs_however_they_are_imported(ws, seed):
     rng = random.Random(seed)
     jobs = []  # the rate of each, and its shown values by step

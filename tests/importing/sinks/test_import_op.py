@@ -48,11 +48,13 @@ def test_settings_sums_and_the_fields_of_clips_come_through_the_op(ws):
 
 
 @pytest.mark.parametrize("row", logs.shared_rows())
+@pytest.mark.matrix(4)
 def test_sinks_agree_on_real_logs(ws, row):
     assert_sinks_agree(ws, logs.SHARED / row["logdir"])
 
 
 @pytest.mark.parametrize("writer", writers.WRITERS)
+@pytest.mark.matrix(4)
 def test_sinks_agree_on_real_writers(ws, real_logs, writer):
     assert_sinks_agree(ws, real_logs(writer))
 
@@ -149,6 +151,7 @@ def test_a_database_in_memory(ws):
 
 
 @pytest.mark.parametrize("mode", ["tf.constant(1) + 1", "tf.compat.v1.disable_eager_execution()"])
+@pytest.mark.matrix(1)
 def test_a_hosts_tensorflow_is_left_as_it_was(ws, mode):
     ws.write(logs.scalar(1))
     script = f"""

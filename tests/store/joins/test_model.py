@@ -83,6 +83,7 @@ class History:
 
 
 @pytest.mark.parametrize("seed", [*range(10), 20, 32])
+@pytest.mark.matrix(2)
 def test_random_pieces(ws, tmp_path_factory, seed):
     rng = random.Random(seed)
     together = Workspace(tmp_path_factory.mktemp("together"))
@@ -127,6 +128,7 @@ def test_random_pieces(ws, tmp_path_factory, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.matrix(2)
 def test_random_pieces_joined_by_hand_one_at_a_time(ws, tmp_path_factory, seed):
     rng = random.Random(seed)
     together = Workspace(tmp_path_factory.mktemp("together"))

@@ -102,6 +102,7 @@ def model_orphans(files):
 
 @pytest.mark.parametrize("has_jobs", [False, True])
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.matrix(10)
 def test_random_histories_follow_the_rule(request, ws, seed, has_jobs):
     if not has_jobs:
         request.getfixturevalue("restart_rule_alone")
