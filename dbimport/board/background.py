@@ -9,6 +9,7 @@ import sys
 import threading
 from typing import Any
 
+from dbimport.common.processes import calling_main
 from dbimport.errors import DbImportError, UsageError
 
 _FRAME_HEIGHT = 800
@@ -18,9 +19,8 @@ class Served:
     """A running server, at `url`. It ends with stop(), with its `with` block, or with this process."""
 
     def __init__(self, db: str, shown: dict[str, Any], flags: list[str]) -> None:
-        start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()"
         self._process = subprocess.Popen(
-            [sys.executable, "-c", start],
+            calling_main(__name__),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

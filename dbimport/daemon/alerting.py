@@ -11,6 +11,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter
@@ -73,7 +74,9 @@ class _Alerter:
         while not self.stopping.wait(_TICK_SECONDS):
             try:
                 self._check_if_due()
-                self._deliver()
+                if self._command:
+                    self._deliver()
+                    self._record()
             except (DbImportError, sqlite3.Error, OSError) as error:
                 if explain(error) != self._complaint and not self.stopping.is_set():
                     logger.warning("Findings are not up to date, and will be tried again. %s", explain(error))
@@ -96,14 +99,13 @@ class _Alerter:
             self._look_at = max(self._look_at, started + (time.monotonic() - started) * (1 + _REST_FACTOR))
         self._checked_revisions, self._checked_at = revisions, started
         self._observer.findings = Counter(alert.record["finding"] for alert in found)
-        for alert in found if self._command else ():
-            if alert.is_due and alert[:3] not in self._unrecorded:
-                self._pending.setdefault(alert[:3], _Pending(alert))
+        due = {alert[:3]: alert for alert in found if alert.is_due and alert[:3] not in self._unrecorded}
+        self._pending = {identity: self._pending.get(identity) or _Pending(due[identity]) for identity in due}
 
     def _check(self) -> list[Alert]:
         command = checking.command(self._db, self._observer.last_success)
-        with _started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            output, complaint = self._wait_for(process, b"", seconds=None, grace=0)
+        with _started(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            output, complaint = self._wait_for(process, seconds=None, grace=0)
         if process.returncode:
             raise DbImportError(complaint.decode(errors="replace").strip().rpartition("\n")[2])
         return list(map(Alert._make, json.loads(output)))
@@ -112,17 +114,27 @@ class _Alerter:
         for identity, pending in list(self._pending.items()):
             if pending.due_at > time.monotonic() or self.stopping.is_set():
                 continue
-            with _started(self._command, shell=True) as process:
-                line = json.dumps(pending.alert.record) + "\n"
-                self._wait_for(process, line.encode(), _COMMAND_SECONDS, _GRACE_SECONDS)
-            if process.returncode:
-                self._postpone(pending, process.returncode)
-                continue
-            del self._pending[identity]
-            self._unrecorded.add(identity)
+            if code := self._tell(pending.alert):
+                self._postpone(pending, code)
+            else:
+                del self._pending[identity]
+                self._unrecorded.add(identity)
+                self._record()
+
+    def _tell(self, alert: Alert) -> int:
+        """Returns the command's exit code. A file, unlike a pipe, does not wait for it to read."""
+        with tempfile.TemporaryFile() as finding:
+            finding.write(json.dumps(alert.record).encode() + b"\n")
+            finding.seek(0)
+            with _started(self._command, shell=True, stdin=finding) as process:
+                self._wait_for(process, _COMMAND_SECONDS, _GRACE_SECONDS)
+        return process.returncode
+
+    def _record(self) -> None:
+        for shard, run_id, key in sorted(self._unrecorded):
             with snapshot.connections(self._db, writable=True) as opened:
-                alerts.add(opened[pending.alert.shard], pending.alert.run_id, pending.alert.key)
-            self._unrecorded.remove(identity)
+                alerts.add(opened[shard], run_id, key)
+            self._unrecorded.remove((shard, run_id, key))
 
     def _postpone(self, pending: _Pending, code: int) -> None:
         seconds = min(2.0**pending.failures, _LONGEST_RETRY_SECONDS)
@@ -130,16 +142,12 @@ class _Alerter:
         pending.due_at = time.monotonic() + seconds
         logger.warning("The command of --on-finding ended with code %d. It is tried again in %d s.", code, seconds)
 
-    def _wait_for(
-        self, process: "subprocess.Popen[bytes]", given: bytes | None, seconds: float | None, grace: float
-    ) -> tuple[bytes, bytes]:
+    def _wait_for(self, process: "subprocess.Popen[bytes]", seconds: float | None, grace: float) -> tuple[bytes, bytes]:
         """Returns its output. It is killed, with all that it has started, after `seconds` or once the daemon stops."""
         deadline = time.monotonic() + (seconds or float("inf"))
         while time.monotonic() < deadline:
-            try:
-                return process.communicate(given, _TICK_SECONDS)
-            except subprocess.TimeoutExpired:
-                given = None
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=_TICK_SECONDS)
             if self.stopping.is_set():
                 deadline = min(deadline, time.monotonic() + grace)
         if hasattr(os, "killpg"):
@@ -150,4 +158,4 @@ class _Alerter:
 
 
 def _started(command: Any, **options: Any) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)
+    return subprocess.Popen(command, start_new_session=True, **options)

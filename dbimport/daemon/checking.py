@@ -6,6 +6,7 @@ import sqlite3
 import sys
 from typing import Any, NamedTuple
 
+from dbimport.common.processes import calling_main
 from dbimport.errors import DbImportError, explain
 
 _NICENESS = 10
@@ -24,8 +25,7 @@ class Alert(NamedTuple):
 
 def command(db: str, now: float | None) -> list[str]:
     """It prints Alerts as JSON. Silence is measured up to `now`, or else up to the last import."""
-    start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()"
-    return [sys.executable, "-c", start, db, json.dumps(now)]
+    return [*calling_main(__name__), db, json.dumps(now)]
 
 
 def main() -> None:

@@ -64,11 +64,15 @@ class Reconciler:
         return [directory for directory in new if self._is_new(directory, rivals[directory])]
 
     def _give_way_to_events(self, new: list[str]) -> list[str]:
-        """A run of metric files becomes that of the events which have appeared below it. Returns what is still new."""
+        """A run of metric files becomes that of new events below it, unless it is above other runs.
+
+        Returns what is still new.
+        """
         leaving = sorted((self._listing.outranked & self._runs.keys()) - self._listing.runs.keys())
         if not leaving:
             return new
         heirs = {above: directory for directory in reversed(new) for above in (*lineage(directory), ROOT)}
+        above_known = {above for directory in self._runs for above in (*lineage(directory), ROOT) if above != directory}
         taken: set[str] = set()
         for directory in leaving:
             run = self._runs[directory]
@@ -76,7 +80,7 @@ class Reconciler:
             live = [file for file in its_files if not (file.replaced or file.barred)]
             if not live or any(is_event_file(file.name) for file in its_files):
                 continue
-            heir = heirs.get(directory)  # in a shard it may be another's
+            heir = None if directory in above_known else heirs.get(directory)  # in a shard it may be another's
             with self._store.transaction() as connection:
                 relocating.retire_files(connection, run.run_id, live)
                 if heir and heir not in taken:
@@ -84,7 +88,8 @@ class Reconciler:
                     del self._runs[directory]
                     self._runs.update(catalog.runs_at(connection, self._source, [heir]))
                     taken.add(heir)
-            logger.warning("%r now has event files, so the points of its metric files are orphans.", run.name)
+            events = f"goes on as the event files in {heir!r}" if heir else "now has event files below it"
+            logger.warning("%r %s, so the points of its metric files are orphans.", run.name, events)
         return [directory for directory in new if directory not in taken]
 
     def _is_passed_over(self, run: Run) -> bool:

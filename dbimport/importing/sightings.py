@@ -14,10 +14,10 @@ from typing import NamedTuple
 from dbimport.events import fingerprints
 from dbimport.loading import examining
 from dbimport.loading.examining import AnyExaminer
-from dbimport.loading.identity import Relation
+from dbimport.loading.identity import Examiner, Relation
 from dbimport.loading.window import FileChangedError
 from dbimport.logdirs.address import Address
-from dbimport.logdirs.location import REMOTE_THREADS, Entry, Listing, Location, is_event_file
+from dbimport.logdirs.location import REMOTE_THREADS, Entry, Listing, Location
 from dbimport.store import backlog, catalog, files
 from dbimport.store.records import FileState, Run, Source
 
@@ -280,6 +280,6 @@ def _is_at(candidate: Sighting, place: Place, name: str, examiner: AnyExaminer, 
     if records < 2 and name != file.name:  # many writers begin with the very same record
         return False
     relation = examiner.relation(file, lambda key: files.ledger_before(owner.connection, *key))
-    if is_event_file(name) or owner.home == place:
+    if isinstance(examiner, Examiner) or owner.home == place:
         return relation in (Relation.HOLDS, Relation.PREFIX)
-    return relation is Relation.HOLDS and not file.replaced  # rows without times may begin alike in many jobs
+    return relation is Relation.HOLDS and examiner.is_surely(file)

@@ -2,7 +2,8 @@
 
 A writer may spell the same rows anew, as when a column appears. So a file's head and its ledger have digests of rows,
 and `consumed` adds up the bytes of each row as it was first read. Its tail is a bookmark, by which a file that has only
-grown is read from its last row on. Any other is compared row by row, and a bad line contradicts nothing.
+grown is read from its last few rows on. Any other is compared row by row, and a line that is lost whole contradicts
+nothing.
 """
 
 import functools
@@ -19,23 +20,27 @@ from dbimport.events.model import SESSION_START, Decoded, Metadata, Problem, Ses
 from dbimport.events.tags import TagBook
 from dbimport.loading.identity import LedgerKey, Ledgers, Relation
 from dbimport.loading.window import Window
+from dbimport.metric_files import turns
+from dbimport.metric_files.cells import Fault
 from dbimport.metric_files.formats import MetricFileError
 from dbimport.metric_files.lines import Content, Position
-from dbimport.metric_files.rows import LARGEST_STEP, START, Place, Row, Rows, Table
+from dbimport.metric_files.rows import LARGEST_STEP, START, Place, Rows, Table
+from dbimport.metric_files.turns import RECENT_ROWS, Row, Turn
 from dbimport.store.records import FileState, Run
 from dbimport.store.write.messages import EventBatch
 
 _HEAD_ROWS = 16
 _SAMPLE_BYTES = 4096
 _SCALARS = Metadata("scalars")
-_BOOKMARK = struct.Struct("<xqqqq?8s")  # an event file's tail never starts with a zero
+_BOOKMARK = struct.Struct("<xqqqqq?8s")  # an event file's tail never starts with a zero
 
 
 class _Bookmark(NamedTuple):
-    offset: int  # this and the next two are the Place of the last row that was read
+    offset: int  # this and the next two are the Place of the earliest row that the next may be compared with
     line: int
     row: int
-    end: int  # of that row
+    rows: int  # how many were read
+    end: int  # of the last of those
     is_restarted: bool  # a START follows it
     digest: bytes  # of the file's first bytes, and of those before `end`
 
@@ -46,6 +51,16 @@ class _Bookmark(NamedTuple):
     @property
     def place(self) -> Place:
         return Place(Position(self.offset, self.line), self.row)
+
+
+class _Spot(NamedTuple):
+    """One row."""
+
+    rows: Rows
+    at: int
+
+    def row(self) -> Row:
+        return self.rows.row(self.at)
 
 
 class MetricExaminer:
@@ -115,8 +130,11 @@ class MetricExaminer:
         return self._window.size == bookmark.end or self.sample(bookmark.end - 1, 1) in b"\r\n"
 
     def relation(self, file: FileState, ledgers: Ledgers, read_ahead: bool = False) -> Relation:
-        if _Bookmark.of(file) is None:
+        bookmark = _Bookmark.of(file)
+        if bookmark is None:
             return Relation.HOLDS if self.holds(file) else Relation.DIFFERS
+        if file.barred and bookmark.rows == 1 and self._head != file.head:  # such as a learning rate, which all log
+            return Relation.DIFFERS
         if not self._is_edited and self.holds(file):
             return Relation.HOLDS
         key = LedgerKey(file.file_id, file.consumed, chunks=-1)
@@ -126,12 +144,24 @@ class MetricExaminer:
             return Relation.NEEDS_LEDGER
         return self._relation_by_rows(np.frombuffer(b"".join(chunk.digests for chunk in chunks), "<u2"))
 
+    def is_surely(self, file: FileState) -> bool:
+        """For a file that the path holds, and that was elsewhere.
+
+        Many jobs begin alike, and a seeded one goes on so.
+        """
+        bookmark = _Bookmark.of(file)
+        if bookmark is None or file.replaced:
+            return False
+        if (file.first_wall_time or 0) > 0 or (bookmark.rows >= _HEAD_ROWS and not file.barred):
+            return True
+        return sum(map(len, self.rows())) == bookmark.rows
+
     def _relation_by_rows(self, known: Array) -> Relation:
         agreeing = 0
         for rows in self.rows():
             theirs = known[rows.first : rows.first + len(rows)]
             are_equal = rows.short_digests[: len(theirs)] == theirs
-            if not rows.faults.keys() >= set(np.flatnonzero(~are_equal).tolist()):
+            if not are_equal[rows.placed[rows.placed < len(theirs)]].all():
                 return Relation.DIFFERS
             agreeing += int(are_equal.sum())
             if agreeing and rows.first + len(rows) >= len(known):
@@ -147,45 +177,63 @@ class _Follower:
         self._run = run
         self._examiner = examiner
         self._book = book
+        self._earlier: list[_Spot] = []  # the last rows with a step, of the chunks before this one
 
     def batches(self) -> Iterator[EventBatch]:
         bookmark = _Bookmark.of(self.file)
         start = bookmark.place if bookmark and self._examiner.holds(self.file) else START
-        rows_read = bookmark.row + 1 if bookmark else 0
-        first_restart = rows_read + bool(bookmark and bookmark.is_restarted)
-        before: Rows | None = None
+        rows_read = bookmark.rows if bookmark else 0
+        first_turn = rows_read + bool(bookmark and bookmark.is_restarted)
         for rows in self._examiner.rows(start):
             at = max(0, rows_read - rows.first)
-            for restart in self._restarts(rows, before, since=first_restart - rows.first):
-                yield self._batch(rows, at, restart, before, is_restarted=True)
-                at = restart
+            for row, turn in self._turns(rows, since=first_turn - rows.first):
+                if turn.changed:
+                    cause = (
+                        f"goes back with another {turn.changed[0]!r}. If that is another trial, give each "
+                        "its own folder"
+                    )
+                    rows.faults[row] = (*rows.faults.get(row, ()), Fault(cause))
+                else:
+                    yield self._batch(rows, at, row, is_restarted=True)
+                    at = row
             if at < len(rows):
-                yield self._batch(rows, at, len(rows), before)
-            before = rows
+                yield self._batch(rows, at, len(rows))
+            self._earlier = self._recent(rows, len(rows))
 
-    def _restarts(self, rows: Rows, before: Rows | None, since: int) -> Iterator[int]:
-        """The rows with which a resumed job goes back."""
+    def _recent(self, rows: Rows, end: int) -> list[_Spot]:
+        """The last rows with a step before that one."""
+        placed = rows.placed[: np.searchsorted(rows.placed, end)][-RECENT_ROWS:]
+        return [*self._earlier, *(_Spot(rows, at) for at in placed.tolist())][-RECENT_ROWS:]
+
+    def _turns(self, rows: Rows, since: int) -> Iterator[tuple[int, Turn]]:
         if not (self._examiner.table and self._examiner.table.format.appends):
             return
-        steps = np.concatenate([before.steps[-1:] if before else rows.steps[:1], rows.steps])
-        for at in np.flatnonzero(steps[1:] < steps[:-1]).tolist():
-            if at >= since and rows.row(at).restarts(_row_before(rows, at, before)):
-                yield at
+        last_step = self._earlier[-1].row().step if self._earlier else -LARGEST_STEP
+        goes_back = np.diff(rows.steps[rows.placed], prepend=last_step) < 0
+        for at in rows.placed[goes_back & (rows.placed >= since)].tolist():
+            recent = [spot.row() for spot in self._recent(rows, at)]
+            if turn := turns.turn(rows.row(at), recent, self._first_row):
+                yield at, turn
 
-    def _batch(self, rows: Rows, start: int, end: int, before: Rows | None, is_restarted: bool = False) -> EventBatch:
+    @functools.cached_property
+    def _first_row(self) -> Row:
+        return next(self._examiner.rows()).row(0)
+
+    def _batch(self, rows: Rows, start: int, end: int, is_restarted: bool = False) -> EventBatch:
         file = self.file
         decoded = self._decoded(rows, start, end)
         if is_restarted:  # a file's first START is taken for its job's, and orphans nothing
             log = SessionLog(int(rows.steps[end]), float(rows.times[end]), SESSION_START, "", "")
             decoded.session_logs = [log] if file.epoch else [log, log]
-        (offset, line), index = before.place(len(before) - 1) if before and not end else rows.place(end - 1)
+        recent = self._recent(rows, end)
+        position, row = recent[0].rows.place(recent[0].at) if recent else START
         digest = self._examiner.digest_up_to(rows.offset(end))
         head = rows.digests[start : min(end, max(0, _HEAD_ROWS - rows.first))].tobytes()
         self.file = file._replace(
             first_wall_time=file.first_wall_time if file.consumed else _first_time(rows),
             consumed=file.consumed + decoded.size,
             head=file.head + head,
-            tail=_BOOKMARK.pack(offset, line, index, rows.offset(end), is_restarted, digest),
+            tail=_BOOKMARK.pack(*position, row, rows.first + end, rows.offset(end), is_restarted, digest),
             epoch=file.epoch + len(decoded.session_logs),
         )
         return EventBatch(self._run, self.file, decoded)
@@ -202,7 +250,7 @@ class _Follower:
         points["value"] = rows.values[chosen]
         mark = self._book.mark()
         keys = [self._book.tag(rows.tags[tag], "scalar", _SCALARS) for tag in np.flatnonzero(is_used)]
-        bad_rows = sorted(at for at in rows.faults if start <= at < end) if rows.faults else []
+        bad_rows = [at for at in range(start, end) if at in rows.faults] if rows.faults else []
         problems = [problem for at in bad_rows for problem in rows.problems(at)]
         return Decoded(
             size=rows.offset(end) - rows.offset(start),
@@ -216,8 +264,5 @@ class _Follower:
 
 def _first_time(rows: Rows) -> float:
     """A run's files are in the order of this. Without a time it is negative, and puts them in that of their steps."""
-    return float(rows.steps[0] - LARGEST_STEP - 1 if np.isnan(rows.times[0]) else rows.times[0])
-
-
-def _row_before(rows: Rows, at: int, before: Rows | None) -> Row:
-    return before.row(len(before) - 1) if before and not at else rows.row(at - 1)
+    at = rows.placed[0] if len(rows.placed) else 0
+    return float(rows.steps[at] - LARGEST_STEP - 1 if np.isnan(rows.times[at]) else rows.times[at])

@@ -60,6 +60,7 @@ class MetricFinder:
         usual, named = _by_home(candidates, globs)
         above_events = {each for directory in listing.runs for each in (*lineage(directory), ROOT)}
         listing.outranked = usual.keys() & above_events
+        _note_outranked(listing, usual, named)
         homes = sorted(usual.keys() - above_events)
         with ThreadPoolExecutor(REMOTE_THREADS) as pool:
             each_of = pool.map if self._location.is_remote else map
@@ -151,7 +152,7 @@ def _by_home(candidates: _Files, globs: tuple[str, ...]) -> tuple[dict[str, _Fil
             usual[home][MLFLOW_RUN] = candidates[join(home, MLFLOW_RUN)]
         elif places.is_named(path, globs):
             named[home or ROOT][name] = entry
-        elif posixpath.basename(path) in formats.USUAL and mlflow_homes.isdisjoint(_folders_above(path)):
+        elif posixpath.basename(path).lower() in formats.USUAL and mlflow_homes.isdisjoint(_folders_above(path)):
             usual[home or ROOT][name] = entry  # what lies in an MLflow run is a copy, among its artifacts
     return {home: files for home, files in usual.items() if _TRASH not in home.split("/")}, named
 
@@ -178,6 +179,15 @@ def _of_mlflow_runs(candidates: _Files, folder: str, with_meta: bool = False) ->
     return found
 
 
+def _note_outranked(listing: Listing, usual: dict[str, _Files], named: dict[str, _Files]) -> None:
+    """Once, and only where the events may be something else: below the folder, and not the Trainer's."""
+    for home in sorted(listing.outranked - listing.runs.keys() - named.keys()):
+        if names := [name for name in usual[home] if not name.endswith(TRAINER_STATE)]:
+            advice = "" if MLFLOW_RUN in names else ". --metrics takes it too"
+            listing.unread[home] = f"{max(names)} is passed over for the event files below it, as others may be{advice}"
+            return
+
+
 def _note_other_trackers(listing: Listing, candidates: _Files) -> None:
     """Once for each tracker, and not for a record whose folder has a run."""
     above_runs = {each for directory in listing.runs for each in lineage(directory)}
@@ -197,9 +207,12 @@ def _has_steps(content: Content) -> bool | str:
     from dbimport.metric_files.rows import Table  # NumPy is slow to load, and few imports need it
 
     try:
-        return Table(content).has_steps
+        table = Table(content)
     except MetricFileError as error:
         return str(error)
+    if table.has_steps or table.columns.isdisjoint(formats.OF_SCRIPTS):
+        return table.has_steps
+    return f"it has no column {table.format.steps[0]!r}. --metrics takes it all the same"
 
 
 def _global_step(state: Content) -> int:

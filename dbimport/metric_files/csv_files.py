@@ -49,6 +49,8 @@ class Parser:
         names = self._split(header)
         if names is None:
             raise MetricFileError("its header has a quote that is not closed")
+        if names[1:] and all(self._number(name) is not None for name in names):
+            raise MetricFileError("it begins with numbers, where a header should be. A line with # before it is none")
         if len(names) > cells.MAX_COLUMNS:
             raise MetricFileError(f"it {cells.TOO_WIDE}")
         taken: set[str] = set()
@@ -56,7 +58,21 @@ class Parser:
 
     def cells(self, start: Position) -> Iterator[Cells]:
         for chunk in self._chunks(start):
-            yield self._as_a_grid(chunk) or self._cell_by_cell(self._with_rows_joined(chunk))
+            if grid := self._as_a_grid(chunk):
+                yield grid
+            else:
+                yield from map(self._cell_by_cell, self._parted_at_an_open_row(self._with_rows_joined(chunk)))
+
+    def _parted_at_an_open_row(self, chunk: Lines) -> list[Lines]:
+        """In a file that is being written, a quote that the last lines leave open may yet close."""
+        count = len(chunk.data)
+        last_lines = range(count)[:-_MOST_LINES_IN_A_ROW:-1] if not self._content.is_settled else ()
+        for at in itertools.takewhile(lambda at: not self._is_a_row(chunk.data[at]), last_lines):
+            if chunk.data[at].count(b'"') % 2:
+                whole = chunk.only(list(range(at)))._replace(end=chunk.offsets[at])
+                rest = chunk.only([at])._replace(is_open=True)
+                return [whole, rest] if at else [rest]
+        return [chunk]
 
     def _chunks(self, start: Position) -> Iterator[Lines]:
         """Of the lines below the header."""

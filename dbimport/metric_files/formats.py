@@ -14,7 +14,7 @@ TRAINER_STATE = "trainer_state.json"
 _MLFLOW_METRICS = "metrics/"
 _IN_AN_MLFLOW_RUN = re.compile(r"(?:^|/)(?:metrics|params)/")
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-.+|last-checkpoint")
-_OF_SCRIPTS = ("step", "global_step", "iteration", "iter", "epoch")
+OF_SCRIPTS = ("step", "global_step", "iteration", "iter", "epoch")
 _OF_AGENTS = ("time/total_timesteps", "timesteps_total", "total_timesteps", "training_iteration", "time/iterations")
 _OF_RAY = ("config", "pid", "date", "hostname", "node_ip", "trial_id", "experiment_id", "experiment_tag")
 
@@ -42,10 +42,10 @@ FORMATS = (
         appends=True,
         ignored=(*_OF_RAY, "checkpoint_dir_name"),
     ),
-    Format("Detectron2 or a script", ("metrics.jsonl", "metrics.json", "scalars.json"), _OF_SCRIPTS, appends=True),
+    Format("Detectron2 or a script", ("metrics.jsonl", "metrics.json", "scalars.json"), OF_SCRIPTS, appends=True),
 )
 """In the order in which they win within a folder."""
-_NAMED = Format("any", (), (*_OF_AGENTS, *_OF_SCRIPTS), appends=True)
+_NAMED = Format("any", (), (*_OF_AGENTS, *OF_SCRIPTS), appends=True)
 USUAL = {name: each for each in FORMATS for name in each.names}
 
 UNREAD = {".wandb": "W&B's own files", "mlflow.db": "MLflow's SQL store", "run_metadata.sqlite": "Aim's repository"}

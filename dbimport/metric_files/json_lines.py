@@ -15,7 +15,7 @@ from dbimport.settings import literals
 
 _TELLING_LINES = 3  # the first may hold a job's settings
 _TELLING_BYTES = 4096
-_NUMBER_AS_TEXT = re.compile(rf"{literals.NUMBER}|nan|-?inf(?:inity)?", re.IGNORECASE)
+_NUMBER_AS_TEXT = re.compile(rf"{literals.NUMBER}|nan|-?inf(?:inity)?", re.IGNORECASE | re.ASCII)
 
 
 class Parser:

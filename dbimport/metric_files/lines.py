@@ -55,8 +55,8 @@ def read(content: Content, start: Position) -> Iterator[Lines]:
     while offset < content.size:
         data = content.read(offset, min(chunk_bytes, content.size - offset))
         is_last = offset + len(data) == content.size or not data
-        if not content.is_settled and b"\0" in data:  # a network filesystem has yet to fill it in
-            data, is_last = data[: data.index(b"\0")], True
+        if not content.is_settled and b"\0" in data:  # a network filesystem has yet to fill it in, so its line is open
+            data, is_last = data[: data.index(b"\0") + 1], True
         whole = data.splitlines(keepends=True)
         unfinished = whole.pop() if whole and not (is_last and data.endswith(_LINE_ENDS)) else b""
         if not is_last and b'"' in data:

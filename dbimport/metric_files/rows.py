@@ -14,12 +14,15 @@ from dbimport.events.model import Problem
 from dbimport.metric_files import cells, formats
 from dbimport.metric_files.cells import Cells, Fault
 from dbimport.metric_files.lines import Content, Lines, Position
+from dbimport.metric_files.turns import Row
 
 BAD_LINE = "bad-line"
 
 _TIMES = ("wall_time", "wall time", "timestamp", "_timestamp", "time")
+_OF_PHASES = ("split", "phase", "mode", "stage", "set", "subset")
 _EARLIEST_TIME = 1e9  # in seconds since 1970. A smaller time is a duration, and so a metric.
 _EARLIEST_MILLISECONDS = 1e11
+_LATEST_TIME = 1e20  # in nanoseconds
 LARGEST_STEP = 2**53
 _PAGE_BYTES = 4096  # a writer's buffer ends at a multiple of this, wherever in a line that is
 
@@ -32,25 +35,6 @@ class Place(NamedTuple):
 
 
 START = Place(Position(), 0)
-
-
-class Row(NamedTuple):
-    """One row, for a closer look."""
-
-    step: int
-    numbers: dict[str, float]
-    texts: dict[str, str]
-
-    def restarts(self, before: "Row") -> bool:
-        """Whether it logs just what the row before did at an earlier step, and no count such as `fold` goes on."""
-        if self.step >= before.step or self.texts != before.texts or self.numbers.keys() != before.numbers.keys():
-            return False
-        counts = [name for name, value in self.numbers.items() if _is_a_count(name, value, before.numbers[name])]
-        return bool(self.numbers) and not any(self.numbers[name] > before.numbers[name] for name in counts)
-
-
-def _is_a_count(name: str, *values: float) -> bool:
-    return vocabulary.unit_counted_by(name) is not None or all(value.is_integer() for value in values)
 
 
 @dataclass
@@ -71,6 +55,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.steps)
+
+    @functools.cached_property
+    def placed(self) -> Array:
+        """The rows that have a step. Any other is lost whole."""
+        return np.flatnonzero(self.steps != LARGEST_STEP)
 
     @property
     def short_digests(self) -> Array:
@@ -104,7 +93,11 @@ class Table:
         self.format = formats.of(content.name)
         self._content = content
         self._parser = cells.parser_for(content)
-        self.has_steps = not {name.lower() for name in self._parser.first_columns}.isdisjoint(self.format.steps)
+        self.columns = {name.lower() for name in self._parser.first_columns}
+        self.has_steps = not self.columns.isdisjoint(self.format.steps)
+        self._steps = (
+            self.format.steps if self.has_steps else tuple(filter(self.columns.__contains__, formats.OF_SCRIPTS))
+        )
         self.is_waiting = False  # its last line has no end, and was not taken
         self.problem: Problem | None = None  # why, if that is worth saying
 
@@ -136,12 +129,13 @@ class Table:
         count = len(found.lines.offsets)
         faults = {row: kept for row, its in found.faults.items() if (kept := self._that_matter(its))}
         is_point = np.array([self._is_a_metric(name) for name in found.names], bool)[found.columns]
-        times = _take(found, _TIMES, is_point, found.values >= _EARLIEST_TIME)
-        times = np.where(times >= _EARLIEST_MILLISECONDS, times / 1000, times)
+        times = _take(found, _TIMES, is_point, (found.values >= _EARLIEST_TIME) & (found.values < _LATEST_TIME))
+        for _ in ("milli", "micro", "nano"):
+            times = np.where(times >= _EARLIEST_MILLISECONDS, times / 1000, times)
         steps = np.arange(first, first + count, dtype=np.float64)
-        if self.has_steps:
-            steps = _take(found, self.format.steps, is_point, ~np.isnan(found.values))
-        is_placed = (np.abs(steps) <= LARGEST_STEP) & (steps == np.floor(steps))
+        if self._steps:
+            steps = _take(found, self._steps, is_point, ~np.isnan(found.values))
+        is_placed = (np.abs(steps) < LARGEST_STEP) & (steps == np.floor(steps))
         for row, its in faults.items():
             is_placed[row] &= all(self._spares_the_rest(fault) for fault in its)
         for row in np.flatnonzero(~is_placed).tolist():
@@ -151,7 +145,8 @@ class Table:
         texts = {row: self._labels(its) for row, its in found.texts.items()}
         steps = np.where(is_placed, steps, LARGEST_STEP).astype(np.int64)
         tags = [_storable(name.removeprefix("/")) for name in found.names]
-        points = found.rows[is_point], found.columns[is_point], found.values[is_point]
+        tags, columns = _by_phase(tags, found, texts)
+        points = found.rows[is_point], columns[is_point], found.values[is_point]
         return Rows(
             first, found.lines, steps, times, _digests(steps, times, tags, *points), tags, *points, texts, faults
         )
@@ -164,7 +159,7 @@ class Table:
         return tuple(fault for fault in faults if fault.column is None or self._is_a_metric(fault.column))
 
     def _spares_the_rest(self, fault: Fault) -> bool:
-        return fault.column is not None and fault.column.lower() not in self.format.steps
+        return fault.column is not None and fault.column.lower() not in self._steps
 
     def _labels(self, texts: dict[str, str]) -> dict[str, str]:
         return {name: text for name, text in texts.items() if self._is_a_metric(name) and name.lower() not in _TIMES}
@@ -180,6 +175,16 @@ def _take(found: Cells, names: tuple[str, ...], is_point: Array, is_fit: Array) 
         taken[found.rows[at]] = found.values[at]
         is_point[at] = False
     return taken
+
+
+def _by_phase(tags: list[str], found: Cells, texts: dict[int, dict[str, str]]) -> tuple[list[str], Array]:
+    """The tags, and each cell's. In a row that says `"split": "val"`, the column `loss` is the tag `val/loss`."""
+    prefixes = {"": 0}
+    prefix_of_row = np.zeros(len(found.lines.offsets), np.int64)
+    for row, its in texts.items():
+        for phase in (text for name, text in its.items() if name.lower() in _OF_PHASES and text in vocabulary.PHASES):
+            prefix_of_row[row] = prefixes.setdefault(f"{phase}/", len(prefixes))
+    return [prefix + tag for prefix in prefixes for tag in tags], found.columns + len(tags) * prefix_of_row[found.rows]
 
 
 def _storable(name: str) -> str:

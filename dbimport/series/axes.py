@@ -29,7 +29,9 @@ class Axis:
         self._of_run = functools.lru_cache(maxsize=1)(self._read_scale)
         self._times = functools.lru_cache(maxsize=1)(sources.times)
         self._has_warned = False
-        if name not in (STEP, TIME, WALL):
+        if name in (TIME, WALL):
+            self._check_times(sorted({tag.run for tag in for_tags}))
+        elif name != STEP:
             self._check_tag(sorted({tag.run for tag in for_tags}))
 
     @property
@@ -43,6 +45,12 @@ class Axis:
         if self.name in (TIME, WALL):
             return Stopwatch(self._times(run), stops_for_waits=self.name == TIME)
         return Matcher(self._of_run(run))
+
+    def _check_times(self, runs: list[RunRow]) -> None:
+        if lacking := [run for run in runs if not self._times(run)]:
+            self._sources.state.remarks.warn(
+                f"{len(lacking)} run(s) have no wall times, and so no x: {some_of(lacking)}."
+            )
 
     def _check_tag(self, runs: list[RunRow]) -> None:
         state = self._sources.state

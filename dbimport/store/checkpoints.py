@@ -91,7 +91,8 @@ class Checkpointer:
     def close(self) -> None:
         self._wait()
         if self._has_left_wal:
-            transactions.while_busy(self._writer, lambda: journal.apply(self._writer, "wal"))
+            with contextlib.suppress(sqlite3.OperationalError):  # as for a reader that stays. The next import does it.
+                transactions.while_busy(self._writer, lambda: journal.apply(self._writer, "wal"))
             self._has_left_wal = False
         if self._automatic_pages is not None:
             set_automatic(self._writer, self._automatic_pages)

@@ -23,7 +23,7 @@ def test_lightnings_table_is_as_its_events(project):
     loggers = [CSVLogger(project.logs, "table", flush_logs_every_n_steps=3), TensorBoardLogger(project.logs, "events")]
     test_lightning.train(project.logs, tests=True, logger=loggers)
     assert_alike(project, "table/*", "events/*", but=["hp_metric"])
-    assert project.imported().runs(run="table/*", hparams=True).lr.tolist() == [0.01]
+    assert project.imported().settings(run="table/*").set_index("name").value["lr"] == 0.01
 
 
 def test_a_resumed_lightning_job_is_no_seed(project):

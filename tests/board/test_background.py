@@ -26,7 +26,8 @@ def db(ws):
     return dbimport.open(ws.db)
 
 
-def test_it_serves_until_its_block_ends(db):
+def test_it_serves_until_its_block_ends(db, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
     with db.serve(run="a", port=0) as served:
         assert json.loads(logs.get(f"{served.url}data/runs")[1]) == ["a"]
         assert f'<iframe src="{served.url}"' in served._repr_html_()

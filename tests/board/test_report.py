@@ -88,6 +88,10 @@ def test_it_holds_no_path_of_the_machine(ws, sweep, opened):
     other = ws.path / "with space" / "logs"
     other.mkdir(parents=True)
     (other / logs.FILE).write_bytes(logs.scalars(range(3)))
+    (other / "config.yaml").write_text(
+        "a: sqlite:////srv/x/db\nb: /opt/a/lib:/srv/b/lib\nc: /srv/My Data/private/x\n"
+        "d: host:/srv/c/d\ne: /srv/lr=1,seed=2/private/e\nf: C:\\Users\\A private\\p\\w\n"
+    )
     dbimport.reload(other, ws.db)
     dbimport.open(ws.db).report(ws.path / "a.html", table="loss", group_by="data", steps=(5, None))
     text = (ws.path / "a.html").read_text()

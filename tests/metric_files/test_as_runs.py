@@ -43,6 +43,7 @@ def test_every_command_copes(ws, mixture, words):
     result = ws.command(*words)
     assert result.returncode == 0, result.stderr
     assert "1970" not in result.stdout
+    assert ("3 run(s) have no wall times" in result.stderr) == ("--x" in words)
 
 
 def test_they_are_in_the_answers_and_convert_to_events(ws, mixture):

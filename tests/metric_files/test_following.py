@@ -100,6 +100,9 @@ def test_an_edit_or_another_job_makes_orphans_and_rot_does_not(ws):
         ([{"step": step, "a": 0.5} for step in (1, 2, 3, 2, 3, 4)], [1, 2, 3, 4]),
         ([{"step": step, "a": 0.5, "fold": fold} for fold in (0, 1) for step in (1, 2)], [1, 1, 2, 2]),
         ([{"step": step, "a": 0.5, "model": model} for model in "xy" for step in (1, 2)], [1, 1, 2, 2]),
+        ([{"step": step, tag: 0.5} for step in (1, 2, 3, 2) for tag in "ab"], [1, 2]),
+        ([{"step": step, "a": step / 7, "lr": lr} for lr in (0.1, 0.2) for step in (1, 2)], [1, 1, 2, 2]),
+        ([{"step": step, "a": step / 7, "lr": min(step, 2) / 10} for step in (1, 2, 3, 1)], [1]),
         ([{"step": 50, "a": 0.5}, {"step": 1, "val": 0.5}, {"step": 100, "a": 0.5}], [50, 100]),
     ],
 )
@@ -199,3 +202,49 @@ def test_skipping_removing_and_pruning(ws):
     put(ws, "a/metrics.csv", curve(range(101), header="step,loss,x\n").replace("\n", ",\n").replace("x,", "x"))
     ws.reload(skip=[])
     assert dict(ws.rows("SELECT run, count FROM scalar_summary")) == {"a": counts["a"] + 1, "b": 100}
+
+
+@pytest.mark.parametrize("folder", ["version_0", "version_1"])
+def test_a_job_that_begins_as_a_removed_one_did_is_imported(ws, folder):
+    put(ws, "version_0/metrics.csv", "lr,step\n0.001,0\n")
+    ws.reload()
+    dbimport.open(ws.db).remove(run="version_0")
+    shutil.rmtree(ws.logs / "version_0")
+    put(ws, f"{folder}/metrics.csv", "loss,lr,step\n,0.001,0\n0.5,,49\n")
+    ws.reload()
+    assert points(ws, "run, tag") == [(folder, "loss"), (folder, "lr")]
+
+
+def test_rows_behind_a_hole_come_once_the_file_is_still(ws, monkeypatch):
+    put(ws, "a/metrics.jsonl", json_lines({"step": 1, "a": 1}) + "\0\0\0\n" + json_lines({"step": 2, "a": 1}))
+    monkeypatch.setattr("dbimport.logdirs.local._FINE_TICK_SECONDS", 0)
+    ws.reload()
+    assert ws.steps() == [1]
+    monkeypatch.setattr("dbimport.logdirs.local._SETTLE_SECONDS", -1)
+    ws.reload()
+    assert ws.steps() == [1, 2]
+
+
+def test_another_job_is_seen_although_each_row_has_a_bad_cell(ws):
+    for values in ([0.5, 0.4], [0.9, 0.8, 0.7]):
+        put(ws, "a/metrics.csv", "step,a,b\n" + "".join(f"{at},{value},1.2.3\n" for at, value in enumerate(values)))
+        ws.reload()
+        assert ws.column("SELECT value FROM scalars ORDER BY step") == values
+
+
+def test_a_restart_is_seen_across_a_bad_line_and_a_cell_across_its_lines(ws):
+    for text in ("epoch,a,b\n1,0.5,x\n2,0.4,x\n3,0.3,x\n", "epoch,a,b\n", '2,0.45,x\n3,0.35,"y\n', 'z"\n'):
+        put(ws, "a/results.csv", text, mode="ab")
+        ws.reload()
+    assert points(ws, "step, value") == [(1, 0.5), (2, 0.45), (3, 0.35)]
+
+
+def test_a_table_above_other_runs_does_not_become_a_new_one(ws, caplog):
+    put(ws, "results.csv", "epoch,acc\n1,0.5\n")
+    put(ws, "old/metrics.csv", curve([1]))
+    ws.reload()
+    dbimport.open(ws.db).annotate(run=".", label="hidden")
+    ws.write(logs.scalars([1]), run="new")
+    ws.reload()
+    assert (ws.column("SELECT run FROM labels"), points(ws, "run")) == (["."], [("new",), ("old",)])
+    assert "results.csv is passed over for the event files below it" in caplog.text

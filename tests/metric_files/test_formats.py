@@ -36,6 +36,11 @@ RESULT = {"loss": 0.5, "done": False, "pid": 7, "date": "x", "config": {"lr": 1}
             '{"epoch": 1, "a": NaN, "b": "inf", "c": "0.5"}',
             [("a", 1, None, None), ("b", 1, None, np.inf), ("c", 1, None, 0.5)],
         ),
+        (
+            "METRICS.JSON",
+            json_lines({"step": 1, "timestamp": OLD * 10**9, "a": 1, "b": "\u0131nf"}),
+            [("a", 1, OLD, 1)],
+        ),
         ("scalars.json", json_lines({"step": 5, "epoch": 1}), [("epoch", 5, None, 1)]),
         (
             "trainer_state.json",
@@ -118,8 +123,9 @@ def test_bad_lines_of_json(ws):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"step" + b",a" * 10_000 + b"\n", "limit of 10,000"),
         (b"x" * (2 << 20), "1 MiB"),
+        (b"# step,loss\n0,0.5\n", "where a header should be"),
     ],
-    ids=["utf-16", "wide", "long"],
+    ids=["utf-16", "wide", "long", "headless"],
 )
 def test_a_file_that_is_refused_is_named_once(ws, data, cause):
     put(ws, "a/metrics.csv", data, still=True)
@@ -210,3 +216,17 @@ def test_a_grid_is_read_as_its_cells_are():
             )
             assert first == second
     assert grids > 100
+
+
+def test_a_column_of_phases_parts_the_tags(ws):
+    put(ws, "a/metrics.csv", "step,split,loss\n1,train,1\n1,val,2\n")
+    ws.reload()
+    assert points(ws, "tag, value") == [("train/loss", 1), ("val/loss", 2)]
+
+
+def test_a_usual_name_with_another_step_is_named_and_can_be_asked_for(ws):
+    put(ws, "a/metrics.csv", "epoch,loss\n5,1\n")
+    ws.reload()
+    assert runs(ws) == [] and "it has no column 'step'. --metrics takes it" in messages(ws)[0]
+    ws.reload(metrics=["metrics.csv"])
+    assert (points(ws, "tag, step"), messages(ws)) == ([("loss", 5)], [])
