@@ -69,7 +69,7 @@ def findings(
         found = [each for each in in_values if each.run in chosen]
     found += in_histograms(state, (each for each in histograms if each.tag in tags), selection.points)
     stalls = list(stalled.findings(state, {each.run for each in series}, visible, now))
-    resumed = {run for chain in resumptions.chains(state, neighbours) for run in chain[:-1]} if stalls else set()
+    resumed = resumptions.taken_up_unchanged(state, neighbours) if stalls else set()
     found += [each for each in stalls if each.run not in resumed]
     found += empty.findings(runs, of_neighbours)
     status.mention_if_stale(state)

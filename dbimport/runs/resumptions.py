@@ -1,13 +1,14 @@
 """Finds the runs that look like one job, resumed. It would rather miss one than offer two seeds."""
 
 import bisect
+import itertools
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from dbimport import vocabulary
 from dbimport.runs import settings
 from dbimport.settings.model import RunSettings, same
-from dbimport.store.jobs.verdicts import LEAST_INTERVALS_IN, Course
+from dbimport.store.jobs.verdicts import LEAST_INTERVALS_IN, Course, differ
 from dbimport.store.read import outlines
 from dbimport.store.read.snapshot import Place, RunRow, Snapshot
 
@@ -95,6 +96,13 @@ def chains(state: Snapshot, runs: list[RunRow]) -> list[list[RunRow]]:
             chain.append(later_of[chain[-1]])
         found.append(chain)
     return found
+
+
+def taken_up_unchanged(state: Snapshot, runs: list[RunRow]) -> set[RunRow]:
+    """Those that a sibling resumes with the very same settings."""
+    known = settings.of_all_runs(state).by_run
+    pairs = (pair for chain in chains(state, runs) for pair in itertools.pairwise(chain))
+    return {earlier for earlier, later in pairs if not differ(known[earlier], known[later])}
 
 
 def _starts_late(run: _Run) -> bool:

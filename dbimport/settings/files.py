@@ -2,10 +2,13 @@
 
 import json
 import posixpath
+import re
 from typing import Any
 
 from dbimport.settings import limits, literals, references, secrets, trees
 from dbimport.settings.model import Settings, SettingsError
+
+_MAY_REFER = re.compile(rb"[$%\\]")  # gin's macros begin with %, and an escape may stand for either
 
 
 def parse(name: str, data: bytes) -> Settings:
@@ -13,7 +16,7 @@ def parse(name: str, data: bytes) -> Settings:
     if len(data) > limits.MAX_BYTES:
         raise SettingsError(limits.TOO_LARGE)
     tree = secrets.left_out(trees.checked_mapping(_tree(name, data)))
-    resolved = references.resolved(tree) if b"$" in data else tree
+    resolved = references.resolved(tree) if _MAY_REFER.search(data) else tree
     if resolved != tree:  # a reference may have put a value under a secret's name, or into a URL
         resolved = secrets.left_out(resolved)
     return trees.flatten(resolved)

@@ -343,3 +343,12 @@ def test_a_loss_diverges_by_a_blow_up_or_a_jump_and_not_by_overfitting(ws):
     ws.write(curve(noisy(500) + 4 * np.maximum(0, steps - 200) / 300, "val/loss"), run="overfit")
     ws.write(curve(noisy(500) + steps / 5, "value_loss"), curve(steps, "return"), run="agent")
     assert check(ws) == [("blew up", "loss", "diverged", 407), ("jumped", "loss", "diverged", 300)]
+
+
+def test_a_job_that_died_and_was_resumed_elsewhere_has_not_stalled(ws):
+    ws.write(logs.hparams({"max_steps": 100}), logs.scalars(range(55)), run="first")
+    ws.reload()
+    assert list(dbimport.open(ws.db).check().finding) == ["stalled"]
+    ws.write(logs.hparams({"max_steps": 100}, 2000), logs.scalars(range(40, 100), since=2000), run="second")
+    ws.reload()
+    assert list(dbimport.open(ws.db).check().finding) == []
