@@ -29,7 +29,7 @@ from dbimport.store.jobs.verdicts import Course
 from dbimport.store.read import annotations, tags
 from dbimport.store.read.snapshot import RunRow, Snapshot
 from dbimport.store.read.tags import InFile, PointFilter, StepRange, TagRow, TimeSpan
-from dbimport.store.scalars import layout, reading
+from dbimport.store.scalars import ahead, layout, reading
 from dbimport.store.scalars.reading import Stretch
 
 _NO_TAG = 0  # the id of a tag that only a job's earlier pieces have, or that is derived
@@ -125,7 +125,7 @@ class Sources:
         for piece, last_step in self._shown_parts(tag, wanted.orphans):
             steps = StepRange(wanted.steps.first, min(wanted.steps.last, last_step))
             placeholders = self._placeholders(piece)
-            for points, orphaned in reading.stretches(piece, wanted._replace(steps=steps)):
+            for _, (points, orphaned) in ahead.stretches(self.state, [piece], wanted._replace(steps=steps)):
                 if placeholders:
                     points = points[(points["step"] != 0) | ~np.isin(points["wall_time"], placeholders)]
                 yield Stretch(points, orphaned)

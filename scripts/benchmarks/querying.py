@@ -167,7 +167,7 @@ def answers_against_checkout(bench: Bench) -> None:
         for question in (
             ("table", "train/metric_0", "--value", "mean"),
             ("check",),
-            ("plot", "-t", "train/*", "-o", bench.scratch / "plot.png"),
+            ("plot", "-t", "train/*", "--group-by", "experiment", "-o", bench.scratch / "plot.png"),
         ):
             this, other = _compare(bench, databases, *question)
             what = f"the speed of {question[0]} on 50 million points ({this.seconds:.2f} s)"

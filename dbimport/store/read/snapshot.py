@@ -59,12 +59,21 @@ class Snapshot:
         self.remarks = Remarks()  # those that nobody takes are logged at its end
         self.held.callback(self.remarks.log)
         self._results: dict[object, Any] = {}
+        self._own: dict[object, Any] = {}
+        self.held.callback(self._own.clear)  # they refer to the snapshot, and a cycle would keep its memory
 
     def once(self, read: "Callable[[Snapshot], T]") -> T:
         """What `read` gave at its first call. It does not see what an edit has changed since."""
         if read not in self._results:
             self._results[read] = read(self)
         result: T = self._results[read]
+        return result
+
+    def own(self, make: "Callable[[Snapshot], T]") -> T:
+        """As once(), for what ends with this snapshot and so is never shared."""
+        if make not in self._own:
+            self._own[make] = make(self)
+        result: T = self._own[make]
         return result
 
     def share(self, results: dict[object, Any]) -> None:

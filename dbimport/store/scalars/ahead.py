@@ -42,7 +42,7 @@ class _Begun(NamedTuple):
 
 def stretches(state: Snapshot, tags: list[TagRow], wanted: PointFilter) -> Iterator[tuple[TagRow, Stretch]]:
     """What points.stretches gives for one tag after another."""
-    readers = state.once(Readers)
+    readers = state.own(Readers)
     begun: deque[_Begun] = deque()
     for tag in tags:
         for ids in reading.id_ranges(tag, wanted):

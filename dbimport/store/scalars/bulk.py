@@ -39,7 +39,7 @@ def batches(state: Snapshot, series: Sequence[Outline], wanted: PointFilter, bat
 
     Segments are read whole, so a batch may also hold points outside the range of steps.
     """
-    readers = state.once(Readers)
+    readers = state.own(Readers)
     begun: list[Callable[[], Batch]] = []  # the next is read while the caller works on one
     shards = np.array([each.run.shard for each in series])
     for shard, connection in enumerate(state.connections):
