@@ -97,6 +97,15 @@ SELECT run_id, name,
        type, 'hparams', 1001 - 1.0 / (1 + distance)
 FROM _hparams_of_runs CROSS JOIN _hparams_as_settings USING (item_id);
 
+-- A condition on the name reaches the layers through a window, which it does not through GROUP BY.
+DROP VIEW settings;
+CREATE VIEW settings AS
+SELECT experiment, run, name, value, type, origin FROM (
+  SELECT experiment_name AS experiment, run_name AS run, name, value, type, origin,
+         row_number() OVER (PARTITION BY experiment_name, run_name, name ORDER BY rank) AS place
+  FROM Experiments JOIN Runs USING (experiment_id) JOIN _setting_candidates USING (run_id))
+WHERE place = 1;
+
 -- Scalars, 16 to a row: see store/scalars/packs.py. The id is last, as in _points.
 CREATE TABLE _packs (
   first_step INTEGER, stride INTEGER, steps TEXT,
