@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import urllib.parse
+import urllib.request
 
 import psutil
 from tensorboard.compat.proto.event_pb2 import Event
@@ -155,3 +156,15 @@ def test_mistakes_get_a_line(ws):
     with servers.ours(ws) as board:
         taken = ws.command("serve", "--port", board.url.rpartition(":")[2])
         assert taken.returncode == 1 and "already in use" in taken.stderr
+
+
+def test_a_linked_image_whose_logs_are_gone_shows_the_cause(ws):
+    events = ws.write(logs.image(b"png"))
+    ws.reload(link=["images"])
+    events.unlink()
+    with servers.ours(ws) as board:
+        (image,) = board.json("plugin/images/images", run="run", tag="picture")
+        url = f"{board.url.rstrip('/')}/data/plugin/images/individualImage?{image['query']}"
+        status, picture = logs.get(urllib.request.Request(url, headers={"Accept": "image/*"}))
+        assert (status, logs.get(url)[0]) == (200, 404)
+        assert picture.startswith(b"<svg") and b"linked" in picture
