@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbimport.daemon import checking
-from dbimport.daemon.checking import Alert
+from dbimport.daemon.checking import Alert, Outcome
 from dbimport.daemon.observer import Observer
 from dbimport.errors import DbImportError, explain
 from dbimport.store import alerts, transactions
@@ -98,17 +98,18 @@ class _Alerter:
         finally:
             self._look_at = max(self._look_at, started + (time.monotonic() - started) * (1 + _REST_FACTOR))
         self._checked_revisions, self._checked_at = revisions, started
-        self._observer.findings = Counter(alert.record["finding"] for alert in found)
-        due = {alert[:3]: alert for alert in found if alert.is_due and alert[:3] not in self._unrecorded}
+        self._observer.findings = found.counts
+        due = {alert[:3]: alert for alert in found.due if alert[:3] not in self._unrecorded}
         self._pending = {identity: self._pending.get(identity) or _Pending(due[identity]) for identity in due}
 
-    def _check(self) -> list[Alert]:
-        command = checking.command(self._db, self._observer.last_success)
+    def _check(self) -> Outcome:
+        command = checking.command(self._db, self._observer.last_success, wants_alerts=bool(self._command))
         with _started(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             output, complaint = self._wait_for(process, seconds=None, grace=0)
         if process.returncode:
             raise DbImportError(complaint.decode(errors="replace").strip().rpartition("\n")[2])
-        return list(map(Alert._make, json.loads(output)))
+        counts, due = json.loads(output)
+        return Outcome(Counter(counts), list(map(Alert._make, due)))
 
     def _deliver(self) -> None:
         for identity, pending in list(self._pending.items()):

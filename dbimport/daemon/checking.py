@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import sys
+from collections import Counter
 from typing import Any, NamedTuple
 
 from dbimport.common.processes import calling_main
@@ -19,42 +20,49 @@ class Alert(NamedTuple):
     shard: int
     run_id: int
     key: str  # the same for as long as it is the same news
-    is_due: bool  # it is news, and the database has no record that it was told
     record: dict[str, Any]  # as `dbimport check --json` has it
 
 
-def command(db: str, now: float | None) -> list[str]:
-    """It prints Alerts as JSON. Silence is measured up to `now`, or else up to the last import."""
-    return [*calling_main(__name__), db, json.dumps(now)]
+class Outcome(NamedTuple):
+    counts: Counter[str]  # of all findings, by kind
+    due: list[Alert]  # those that are news, and of which the database has no record that they were told
+
+
+def command(db: str, now: float | None, wants_alerts: bool) -> list[str]:
+    """It prints an Outcome as JSON. Silence is measured up to `now`, or else up to the last import."""
+    return [*calling_main(__name__), db, json.dumps([now, wants_alerts])]
 
 
 def main() -> None:
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     try:
-        print(json.dumps(_alerts(sys.argv[1], json.loads(sys.argv[2]))))
+        now, wants_alerts = json.loads(sys.argv[2])
+        outcome = check(sys.argv[1], now)
+        print(json.dumps(outcome if wants_alerts else outcome._replace(due=[])))
     except (DbImportError, sqlite3.Error, OSError) as error:
         sys.exit(explain(error))
 
 
-def _alerts(db: str, now: float | None) -> list[Alert]:
+def check(db: str, now: float | None) -> Outcome:
     from dbimport.checks import engine
     from dbimport.database import select
     from dbimport.runs.selection import hidden_runs
     from dbimport.store import alerts
     from dbimport.store.read import snapshot, status
 
+    outcome = Outcome(Counter(), [])
     with snapshot.take(db) as state:
         state.remarks.log_nothing()
         if len(hidden_runs(state, state.runs())) == len(state.runs()):
-            return []
+            return outcome
         now = now or status.last_import(state)
         told = list(map(alerts.told, state.connections))
-        found = []
         for run, tag, kind, step, detail in engine.findings(state, select(None, {}), now).found:
             key = json.dumps([kind, step if kind == "stalled" else tag])  # a job may be resumed, and die again
             is_starting = kind == "empty" and now - (run.started_time or now) < _START_UP_SECONDS
-            is_due = not is_starting and key not in told[run.shard].get(run.run_id, ())
-            record = {"experiment": run.experiment, "run": run.name, "tag": tag, "finding": kind, "step": step}
-            found.append(Alert(run.shard, run.run_id, key, is_due, record | {"detail": detail}))
-        return found
+            outcome.counts[kind] += 1
+            if not is_starting and key not in told[run.shard].get(run.run_id, ()):
+                record = {"experiment": run.experiment, "run": run.name, "tag": tag, "finding": kind, "step": step}
+                outcome.due.append(Alert(run.shard, run.run_id, key, record | {"detail": detail}))
+    return outcome

@@ -164,7 +164,7 @@ def _typed(text: str) -> Any:
     if _FLOAT.fullmatch(text):
         value = float(text.replace("_", ""))
         return value if math.isfinite(value) and not literals.is_a_hash(text) else text
-    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call,unused-ignore]
     if tag not in _TAGS_OF_NUMBERS_AND_FLAGS or ":" in text:
         return text
     try:

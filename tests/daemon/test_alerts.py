@@ -68,7 +68,7 @@ def test_silence_is_news_once_it_has_lasted(ws):
     ws.reload()
 
     def due(now):
-        return [alert.record["finding"] for alert in checking._alerts(ws.db, now) if alert.is_due]
+        return [alert.record["finding"] for alert in checking.check(ws.db, now).due]
 
     assert (due(5100), due(9000)) == ([], ["stalled", "empty"])
     dbimport.open(ws.db).annotate(run="*", label="hidden")
