@@ -54,6 +54,7 @@ def work_at(folder, prepare, size):
 
 
 @pytest.mark.parametrize("dimension", growth.DIMENSIONS, ids=lambda dimension: dimension.prepare.__name__)
+@pytest.mark.matrix(16)
 def test_ten_times_the_input_is_about_ten_times_the_work(tmp_path, dimension):
     size = min(dimension.size // 2, 15)
     dimension.prepare(Workspace(tmp_path), 2)()  # loads the modules that it needs

@@ -70,6 +70,7 @@ def test_runs_and_active_dashboards(boards):
 
 
 @pytest.mark.parametrize("plugin", ["scalars", "histograms", "distributions"])
+@pytest.mark.matrix(3)
 def test_numbers(boards, plugin):
     for run, tag in listing(boards, f"plugin/{plugin}/tags"):
         ours, stock = (board.json(f"plugin/{plugin}/{plugin}", run=run, tag=tag) for board in boards)

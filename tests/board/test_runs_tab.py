@@ -267,6 +267,7 @@ def test_live_runs_edits_and_an_outage(context, ws):
         tab.expect_failed_requests()
 
 
+@pytest.mark.matrix(0)
 def test_ten_thousand_runs_in_read_only_shards(context, ws):
     for number in range(10_000):
         ws.write(logs.scalar(0, number), run=f"r{number}")

@@ -54,6 +54,7 @@ def assert_as_the_directory(ws, report):
 
 
 @pytest.mark.parametrize("kind", stores.STORES)
+@pytest.mark.matrix(8)
 def test_import_grow_and_replace_under_threads(ws, monkeypatch, kind):
     for number, run in enumerate(RUNS):
         ws.write(points(number, range(600)), run=run)

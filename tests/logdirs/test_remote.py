@@ -35,6 +35,7 @@ def s3(ws, monkeypatch):
         yield server
 
 
+@pytest.mark.matrix(0)
 def test_more_than_a_page_of_objects_with_throttling_and_server_errors(ws, s3):
     for run in range(350):
         ws.write(logs.scalars(range(5)), logs.image(b"png"), run=f"sweep/é {run}?[%")

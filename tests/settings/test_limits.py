@@ -87,6 +87,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.matrix(11)
 def test_an_extreme_file_ends_within_the_caps(name):
     make, outcome = CASES[name]
     result = subprocess.run([sys.executable, "-c", CAPPED, name], input=make(), capture_output=True, text=True)

@@ -118,6 +118,7 @@ def test_staging_files_are_bounded(ws, monkeypatch):
     assert max(sizes) < 1.5 * import_op.STAGED_BYTES
 
 
+@pytest.mark.matrix(0)
 def test_a_kill_loses_nothing_and_the_next_start_removes_the_staging_file(ws):
     ws.write(logs.scalars(range(20_000)))
     script = """
@@ -170,6 +171,7 @@ def test_a_hosts_tensorflow_is_left_as_it_was(ws, mode):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="it counts threads in /proc")
+@pytest.mark.matrix(0)
 def test_the_flags_size_the_pools(ws):
     ws.write(logs.scalar(1))
     script = "import atexit, os; atexit.register(lambda: print(len(os.listdir('/proc/self/task'))))"
