@@ -51,15 +51,15 @@ class Parser:
 def record_of(mapping: dict[str, Any]) -> Record:
     """Its numbers must all be floats."""
     record = Record({}, {})
-
-    def add(prefix: str, nested: dict[str, Any]) -> None:
-        for name, value in nested.items():
-            if isinstance(value, float) or (isinstance(value, str) and _NUMBER_AS_TEXT.fullmatch(value)):
-                record.numbers[prefix + name] = float(value)
-            elif isinstance(value, str):
-                record.texts[prefix + name] = value
-            elif isinstance(value, dict):
-                add(f"{prefix}{name}/", value)
-
-    add("", mapping)
+    _add(record, "", mapping)
     return Record.bad(cells.TOO_WIDE) if len(record.numbers) > cells.MAX_COLUMNS else record
+
+
+def _add(record: Record, prefix: str, nested: dict[str, Any]) -> None:
+    for name, value in nested.items():
+        if isinstance(value, float) or (isinstance(value, str) and _NUMBER_AS_TEXT.fullmatch(value)):
+            record.numbers[prefix + name] = float(value)
+        elif isinstance(value, str):
+            record.texts[prefix + name] = value
+        elif isinstance(value, dict):
+            _add(record, f"{prefix}{name}/", value)

@@ -23,28 +23,28 @@ def checked_mapping(tree: Any) -> dict[str, Any]:
 def flatten(tree: dict[str, Any]) -> Settings:
     """A list, or a mapping with nothing in it, is one value."""
     settings: Settings = {}
-    clashes: Counter[str] = Counter()
-    budget = Budget()
-
-    def add(mapping: dict[Any, Any], prefix: str, level: int) -> None:
-        limits.check_level(level)
-        keys = list(map(str, mapping))
-        if not "".join(keys).isprintable():
-            keys = list(map(_text, keys))
-        budget.spend(len(keys), len(keys) * len(prefix) + sum(map(len, keys)))
-        for key, node in zip(keys, mapping.values(), strict=True):
-            name = prefix + key
-            if isinstance(node, dict) and node:
-                add(node, f"{name}.", level + 1)
-                continue
-            value = _value(node, budget, level + 1)
-            while name in settings and not same(settings[name], value):  # as from both `a.b: 1` and `a: {b: 2}`
-                clashes[name] += 1
-                name = f"{name} ({clashes[name] + 1})"
-            settings[name] = value
-
-    add(tree, "", 1)
+    _add(settings, tree, "", 1, Budget(), Counter())
     return spellings.tidied(settings)
+
+
+def _add(
+    settings: Settings, mapping: dict[Any, Any], prefix: str, level: int, budget: Budget, clashes: Counter[str]
+) -> None:
+    limits.check_level(level)
+    keys = list(map(str, mapping))
+    if not "".join(keys).isprintable():
+        keys = list(map(_text, keys))
+    budget.spend(len(keys), len(keys) * len(prefix) + sum(map(len, keys)))
+    for key, node in zip(keys, mapping.values(), strict=True):
+        name = prefix + key
+        if isinstance(node, dict) and node:
+            _add(settings, node, f"{name}.", level + 1, budget, clashes)
+            continue
+        value = _value(node, budget, level + 1)
+        while name in settings and not same(settings[name], value):  # as from both `a.b: 1` and `a: {b: 2}`
+            clashes[name] += 1
+            name = f"{name} ({clashes[name] + 1})"
+        settings[name] = value
 
 
 def value_of(node: Any) -> Value:

@@ -178,6 +178,7 @@ class SqliteWriter:
     def close(self) -> None:
         """Drops what is not committed."""
         self._changes = _Changes(self._clock.monotonic())
+        self.on_commit = lambda: None  # it may refer to this writer, and a cycle would wait for the garbage collector
         self._checkpointer.close()
 
     def _write(self, connection: sqlite3.Connection, changes: _Changes) -> None:
