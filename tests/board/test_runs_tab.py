@@ -29,6 +29,8 @@ HOSTILE = "<img src=x onerror=top.injected=1><a href='x'>%{x}`&amp;"
 def context(browser):
     """One for all tests, so that TensorBoard's script comes from its cache."""
     with browser.new_context(viewport={"width": 1280, "height": 900}) as shared:
+        # TensorBoard saves its theme a moment after it is chosen, and no test may get another's.
+        shared.add_init_script("if (location.protocol === 'http:') localStorage.removeItem('_tb_global_settings')")
         yield shared
 
 
