@@ -29,13 +29,13 @@ _MISCOUNTED = f"""
 _VIEWS = (*logs.VIEWS, "settings", "pieces")
 _JOB = r"(job)/\d+"
 _PRUNED_TAGS = ["old", "old_picture"]
-# Its cutoff rises by a point or so each time, so that it always has work.
+# Its cutoff rises through the points of one turn, so that it has work each time. It prints a line after each prune.
 _PRUNER = f"""
 import sys, time, dbimport
 db = dbimport.open(sys.argv[1])
-print(flush=True)
 for cutoff in range(int(sys.argv[2]), int(sys.argv[3])):
     db.prune(["scalars", "images"], tag={_PRUNED_TAGS}, older_than=f"{{time.time() - cutoff}}s")
+    print(flush=True)
     time.sleep(0.005)
 """
 
@@ -93,8 +93,9 @@ def grow_job(ws, rng, turn):
 
 @contextlib.contextmanager
 def pruning(ws, turn):
-    """Gives a function that waits until it has begun. It stays before the wall time 500 * (turn + 1)."""
-    command = [sys.executable, "-c", _PRUNER, ws.db, str(500 * turn), str(500 * turn + 500)]
+    """Gives a function that waits for its first prune. In an odd turn, it works on what turn // 2 logged."""
+    since = 1000 * (turn // 2)
+    command = [sys.executable, "-c", _PRUNER, ws.db, str(since + 10), str(since + 400)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             yield process.stdout.readline
@@ -138,7 +139,7 @@ def kill_and_check(ws, rng, kills):
             if (turn + 1) % 3 == 0:  # what a prune keeps depends on whether the job's resumption is known yet
                 ws.reload()
         ws.reload(link=[])
-    assert kills < KILLS_PER_DATABASE // 2 or ws.count("_pruned"), "no killed process got as far as pruning"
+    assert kills < 2 or ws.count("_pruned"), "no killed process got as far as pruning"
 
     clean = ws.path / "clean.db"
     dbimport.reload(ws.logs, clean, name="exp")
