@@ -200,7 +200,8 @@ def test_what_is_public_in_a_url(url, public):
 def test_serve_follows_a_bucket_through_an_outage_and_counts_its_requests(ws, s3):
     with servers.ours(ws, s3.url, "--interval", 0.1, "--max-interval", 0.1, "--metrics-port", 0) as board:
         board.daemon.says("up to date")
-        s3.interfere = lambda kind: (403, "AccessDenied")
+        # Listings alone, since a refused HEAD has no body to name the cause, and so reads as another failure.
+        s3.interfere = lambda kind: kind == "list" and (403, "AccessDenied")
         board.daemon.says("credentials")
         ws.write(logs.scalar(1))
         s3.sync()
