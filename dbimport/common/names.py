@@ -65,6 +65,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def storable(text: str) -> str:
+    """An escape in JSON can stand for half a character or for NUL, and neither can be stored as text."""
+    if text.isprintable():
+        return text
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
 def claim_name(wanted: str, taken: set[str]) -> str:
     """`wanted`, with a number after it if it is taken already. The result is added to `taken`."""
     name = wanted

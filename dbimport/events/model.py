@@ -166,6 +166,10 @@ class SessionLog(NamedTuple):
     message: str
 
 
+SEVERAL_TRIALS = "several-trials"
+"""The kind of Problem by which answers know that a file's curves are not one job's."""
+
+
 class Problem(NamedTuple):
     """Something in a file that could not be read. `offset` is in bytes."""
 

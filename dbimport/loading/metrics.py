@@ -16,7 +16,7 @@ import numpy as np
 
 from dbimport.common.arrays import KEYED_POINT, Array
 from dbimport.events import fingerprints
-from dbimport.events.model import SESSION_START, Decoded, Metadata, Problem, SessionLog
+from dbimport.events.model import SESSION_START, SEVERAL_TRIALS, Decoded, Metadata, Problem, SessionLog
 from dbimport.events.tags import TagBook
 from dbimport.loading.identity import LedgerKey, Ledgers, Relation
 from dbimport.loading.window import Window
@@ -192,7 +192,7 @@ class _Follower:
                         f"goes back with another {turn.changed[0]!r}. If that is another trial, give each "
                         "its own folder"
                     )
-                    rows.faults[row] = (*rows.faults.get(row, ()), Fault(cause))
+                    rows.faults[row] = (*rows.faults.get(row, ()), Fault(cause, kind=SEVERAL_TRIALS))
                 else:
                     yield self._batch(rows, at, row, is_restarted=True)
                     at = row

@@ -11,6 +11,7 @@ from dbimport.common.arrays import Array
 from dbimport.metric_files import formats
 from dbimport.metric_files.lines import Content, Lines, Position
 
+BAD_LINE = "bad-line"
 MAX_COLUMNS = 10_000
 TOO_WIDE = f"has more columns than the limit of {MAX_COLUMNS:,}"
 TOO_LONG = "is longer than the limit of 1 MiB"
@@ -21,6 +22,7 @@ class Fault(NamedTuple):
 
     cause: str  # it follows "line 7"
     column: str | None = None  # None: the whole line is lost
+    kind: str = BAD_LINE
 
 
 class Record(NamedTuple):

@@ -22,7 +22,6 @@ _OF_RAY = ("config", "pid", "date", "hostname", "node_ip", "trial_id", "experime
 class Format(NamedTuple):
     """What one kind of writer leaves. Of the files of one writer in one folder, the first stands for all."""
 
-    writer: str
     names: tuple[str, ...]
     steps: tuple[str, ...]  # the columns that may hold a row's step. The first that has one counts.
     parser: str | None = None  # a module of this package. None: csv_files or json_lines, by the file's extension
@@ -30,22 +29,21 @@ class Format(NamedTuple):
     ignored: tuple[str, ...] = ()  # columns that are no metrics, with all below them
 
 
-MLFLOW = Format("MLflow", (), ("step",), "mlflow")
+MLFLOW = Format((), ("step",), "mlflow")
 FORMATS = (
-    Format("HF Trainer", (TRAINER_STATE,), ("step",), "trainer_state"),
-    Format("Lightning", ("metrics.csv",), ("step",)),
-    Format("Ultralytics", ("results.csv",), ("epoch",), appends=True),
-    Format(
-        "Ray Tune or Stable-Baselines3",
+    Format((TRAINER_STATE,), ("step",), "trainer_state"),  # HF Trainer
+    Format(("metrics.csv",), ("step",)),  # Lightning
+    Format(("results.csv",), ("epoch",), appends=True),  # Ultralytics
+    Format(  # Ray Tune and Stable-Baselines3
         ("result.json", "progress.csv", "progress.json"),
         (*_OF_AGENTS, "iteration"),
         appends=True,
         ignored=(*_OF_RAY, "checkpoint_dir_name"),
     ),
-    Format("Detectron2 or a script", ("metrics.jsonl", "metrics.json", "scalars.json"), OF_SCRIPTS, appends=True),
+    Format(("metrics.jsonl", "metrics.json", "scalars.json"), OF_SCRIPTS, appends=True),  # Detectron2, and scripts
 )
 """In the order in which they win within a folder."""
-_NAMED = Format("any", (), (*_OF_AGENTS, *OF_SCRIPTS), appends=True)
+_NAMED = Format((), (*_OF_AGENTS, *OF_SCRIPTS), appends=True)
 USUAL = {name: each for each in FORMATS for name in each.names}
 
 UNREAD = {".wandb": "W&B's own files", "mlflow.db": "MLflow's SQL store", "run_metadata.sqlite": "Aim's repository"}

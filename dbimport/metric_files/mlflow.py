@@ -24,7 +24,8 @@ class Parser:
     def _record(self, line: bytes) -> Record:
         """Early releases wrote no step. Later ones may add a dataset's name and digest."""
         try:
-            milliseconds, value, step, *_ = *map(float, line.split()[:3]), 0.0
+            milliseconds, value, *later = map(float, line.split()[:3])
         except ValueError:
             return Record.bad("is not a time, a value and a step")
+        step = later[0] if later else 0.0
         return Record({"timestamp": milliseconds, "step": step, self._column: value}, {})

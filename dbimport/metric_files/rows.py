@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dbimport import vocabulary
+from dbimport.common import names
 from dbimport.common.arrays import Array
 from dbimport.events.model import Problem
 from dbimport.metric_files import cells, formats
-from dbimport.metric_files.cells import Cells, Fault
+from dbimport.metric_files.cells import BAD_LINE, Cells, Fault
 from dbimport.metric_files.lines import Content, Lines, Position
 from dbimport.metric_files.turns import Row
-
-BAD_LINE = "bad-line"
 
 _TIMES = ("wall_time", "wall time", "timestamp", "_timestamp", "time")
 _OF_PHASES = ("split", "phase", "mode", "stage", "set", "subset")
@@ -83,7 +82,7 @@ class Rows:
 
     def problems(self, at: int) -> list[Problem]:
         offset, line = self.place(at).position
-        return [Problem(offset, BAD_LINE, f"line {line} {fault.cause}") for fault in self.faults[at]]
+        return [Problem(offset, fault.kind, f"line {line} {fault.cause}") for fault in self.faults[at]]
 
 
 class Table:
@@ -144,7 +143,7 @@ class Table:
 
         texts = {row: self._labels(its) for row, its in found.texts.items()}
         steps = np.where(is_placed, steps, LARGEST_STEP).astype(np.int64)
-        tags = [_storable(name.removeprefix("/")) for name in found.names]
+        tags = [names.storable(name.removeprefix("/")) for name in found.names]
         tags, columns = _by_phase(tags, found, texts)
         points = found.rows[is_point], columns[is_point], found.values[is_point]
         return Rows(
@@ -165,11 +164,11 @@ class Table:
         return {name: text for name, text in texts.items() if self._is_a_metric(name) and name.lower() not in _TIMES}
 
 
-def _take(found: Cells, names: tuple[str, ...], is_point: Array, is_fit: Array) -> Array:
+def _take(found: Cells, columns: tuple[str, ...], is_point: Array, is_fit: Array) -> Array:
     """For each row, the first of these columns that has a fit value, or NaN. That cell ceases to be a point."""
     taken = np.full(len(found.lines.offsets), np.nan)
     lowered = [name.lower() for name in found.names]
-    for column in (lowered.index(name) for name in names if name in lowered):
+    for column in (lowered.index(name) for name in columns if name in lowered):
         at = np.flatnonzero((found.columns == column) & is_fit)
         at = at[np.isnan(taken[found.rows[at]])]
         taken[found.rows[at]] = found.values[at]
@@ -185,11 +184,6 @@ def _by_phase(tags: list[str], found: Cells, texts: dict[int, dict[str, str]]) -
         for phase in (text for name, text in its.items() if name.lower() in _OF_PHASES and text in vocabulary.PHASES):
             prefix_of_row[row] = prefixes.setdefault(f"{phase}/", len(prefixes))
     return [prefix + tag for prefix in prefixes for tag in tags], found.columns + len(tags) * prefix_of_row[found.rows]
-
-
-def _storable(name: str) -> str:
-    """An escape in JSON can stand for half a character."""
-    return name.encode(errors="backslashreplace").decode()
 
 
 @functools.lru_cache(maxsize=1 << 16)

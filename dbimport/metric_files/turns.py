@@ -39,7 +39,8 @@ def turn(row: Row, recent: list[Row], first: Row) -> Turn | None:
 
 def _was_set_anew(name: str, row: Row, alike: list[Row], first: Row) -> bool:
     """Whether a column stood still, and now has another value. A schedule has moved since the file's first row."""
-    *_, old = earlier = [each.numbers[name] for each in alike[-2:]]
+    earlier = [each.numbers[name] for each in alike[-2:]]
+    old = earlier[-1]
     new = row.numbers[name]
     if new == old or earlier[0] != old or vocabulary.higher_is_better(name) is not None:
         return False

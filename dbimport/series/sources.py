@@ -1,8 +1,7 @@
 """Which stored points make up a run's tag in an answer.
 
-An answer takes in a job's earlier pieces, as a join would. It leaves out placeholders. And it knows where two files
-logged one tag side by side, which may be the ranks of one job or several jobs. A curve that an expression
-derives is read as a tag is.
+An answer takes in a job's earlier pieces, as a join would. It leaves out placeholders. And it knows where the points
+of one tag may be several jobs'. A curve that an expression derives is read as a tag is.
 """
 
 import copy
@@ -35,13 +34,21 @@ from dbimport.store.scalars.reading import Stretch
 _NO_TAG = 0  # the id of a tag that only a job's earlier pieces have, or that is derived
 DERIVED = "(derived)"
 """The plugin of a derived curve."""
+_SIDE_BY_SIDE = (
+    "has files that logged the same steps at the same time, with other values: "
+    "`dbimport split` makes them runs, and --repeats mean averages them as ranks"
+)
+_SEVERAL_TRIALS = (
+    "has a metric file that holds several trials or folds, as `problems` shows: "
+    "--repeats mean averages them, and --repeats last takes the last"
+)
 
 
 class _Oddities(NamedTuple):
     """Of the tags of one name in one shard, by their ids. Most have none."""
 
     placeholders: dict[int, list[float]]  # their wall times
-    concurrent: set[int]
+    doubts: dict[int, str]  # they hold only if a step has several values
 
 
 class Sources:
@@ -56,6 +63,7 @@ class Sources:
         self._own = functools.cache(self._read_own)
         self._oddities = functools.cache(self._find_oddities)
         self._hparams_times = functools.cache(tags.hparams_times)
+        self._with_several_trials = functools.cache(tags.files_with_several_trials)
         self._terms: dict[str, Term] = {}  # of derived curves, by their names
 
     def pieces(self, run: RunRow) -> list[RunRow]:
@@ -134,12 +142,15 @@ class Sources:
         """All at once, as POINTs."""
         return np.concatenate([np.empty(0, POINT), *(stretch.points for stretch in self.stretches(tag, wanted))])
 
-    def is_side_by_side(self, tag: TagRow) -> bool:
-        """Whether files that were written at the same time have other values for one step."""
+    def doubt(self, tag: TagRow) -> str | None:
+        """Why its points may be several jobs', if that is so."""
         if tag.plugin == DERIVED:
-            return any(map(self.is_side_by_side, Deriver(self, tag.run).tags_read_by(self._term(tag.name))))
-        if self._as_logged or tag.tag_id not in self._oddities(tag.connection, tag.name).concurrent:
-            return False
+            operands = Deriver(self, tag.run).tags_read_by(self._term(tag.name))
+            return next(filter(None, map(self.doubt, operands)), None)
+        doubt = None if self._as_logged else self._oddities(tag.connection, tag.name).doubts.get(tag.tag_id)
+        return doubt if doubt and self._has_rival_values(tag) else None
+
+    def _has_rival_values(self, tag: TagRow) -> bool:
         points = self.points(tag, PointFilter())
         numbers = np.sort(points[~np.isnan(points["value"])], order=["step", "value"])
         return bool(((np.diff(numbers["step"]) == 0) & (numbers["value"][1:] != numbers["value"][:-1])).any())
@@ -172,7 +183,7 @@ class Sources:
         return {tag.run: tag for tag in tags.scalar_tags_named(self.state, self.state.runs(), name)}
 
     def _find_oddities(self, connection: sqlite3.Connection, name: str) -> _Oddities:
-        found = _Oddities(defaultdict(list), set())
+        found = _Oddities(defaultdict(list), {})
         series = tags.in_files(connection, name)
         from_zero = {each.series_id: each for each in series if each.first_step == 0 and each.first_time is not None}
         for series_id in reading.opening_at_or_below_zero(connection, from_zero):
@@ -184,7 +195,9 @@ class Sources:
         shown = sorted((each for each in series if not each.has_orphans_only), key=_start)
         for before, after in itertools.pairwise(shown):
             if before.tag_id == after.tag_id and (after.first_time or 0) <= before.last_time:  # or has no time
-                found.concurrent.add(after.tag_id)
+                found.doubts[after.tag_id] = _SIDE_BY_SIDE
+        mixed_files = self._with_several_trials(connection)
+        found.doubts.update({each.tag_id: _SEVERAL_TRIALS for each in shown if each.file_id in mixed_files})
         return found
 
 

@@ -118,12 +118,7 @@ class Tracer:
 
     def doubt(self, tag: TagRow) -> str | None:
         """Why no statistic can count this tag, if that is so."""
-        if self.repeats or not self.sources.is_side_by_side(tag):
-            return None
-        return (
-            "has files that logged the same steps at the same time, with other values: "
-            "`dbimport split` makes them runs, and --repeats mean averages them as ranks"
-        )
+        return None if self.repeats else self.sources.doubt(tag)
 
     def without_doubtful(self, tags: list[TagRow]) -> list[TagRow]:
         doubts = {tag: self.doubt(tag) for tag in tags}

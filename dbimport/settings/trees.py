@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
+from dbimport.common.names import storable
 from dbimport.settings import limits, spellings
 from dbimport.settings.limits import Budget
 from dbimport.settings.model import JsonText, Settings, SettingsError, Value, number, same
@@ -33,7 +34,7 @@ def _add(
     limits.check_level(level)
     keys = list(map(str, mapping))
     if not "".join(keys).isprintable():
-        keys = list(map(_text, keys))
+        keys = list(map(storable, keys))
     budget.spend(len(keys), len(keys) * len(prefix) + sum(map(len, keys)))
     for key, node in zip(keys, mapping.values(), strict=True):
         name = prefix + key
@@ -59,7 +60,7 @@ def _value(node: Any, budget: Budget, level: int) -> Value:
         return number(node)
     if isinstance(node, _CONTAINERS):
         return JsonText.of(_as_json(node, budget, level))
-    text = _text(node)
+    text = storable(str(node))
     budget.spend(0, len(text))
     return text
 
@@ -67,8 +68,8 @@ def _value(node: Any, budget: Budget, level: int) -> Value:
 def _as_json(node: Any, budget: Budget, level: int) -> Any:
     if isinstance(node, dict):
         limits.check_level(level)
-        budget.spend(len(node), sum(len(_text(key)) for key in node))
-        return {_text(key): _as_json(child, budget, level + 1) for key, child in node.items()}
+        budget.spend(len(node), sum(len(storable(str(key))) for key in node))
+        return {storable(str(key)): _as_json(child, budget, level + 1) for key, child in node.items()}
     if isinstance(node, list | tuple):
         limits.check_level(level)
         budget.spend(len(node))
@@ -76,11 +77,3 @@ def _as_json(node: Any, budget: Budget, level: int) -> Any:
     if isinstance(node, float) and not math.isfinite(node):
         return str(node)  # JSON has no such number
     return _value(node, budget, level)
-
-
-def _text(node: Any) -> str:
-    """An escape in JSON can stand for half a character or for NUL, and neither can be stored as text."""
-    text = str(node)
-    if text.isprintable():
-        return text
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

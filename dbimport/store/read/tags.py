@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
+from dbimport.events.model import SEVERAL_TRIALS
 from dbimport.store import hparams
 from dbimport.store.pruning import PRUNED_POINTS
 from dbimport.store.read.snapshot import RunRow, Snapshot
@@ -119,6 +120,12 @@ def in_files(connection: sqlite3.Connection, name: str) -> list[InFile]:
         SELECT tag_id, series_id, file_id, first_step, first_wall_time, newest_wall_time, orphans = points
         FROM Tags CROSS JOIN _series USING (tag_id) WHERE tag_name = ? AND kind = 'scalar'"""
     return list(map(InFile._make, connection.execute(sql, (name,))))
+
+
+def files_with_several_trials(connection: sqlite3.Connection) -> set[int]:
+    """Their ids."""
+    sql = "SELECT DISTINCT file_id FROM _file_problems WHERE kind = ?"
+    return {file_id for (file_id,) in connection.execute(sql, (SEVERAL_TRIALS,))}
 
 
 def hparams_times(connection: sqlite3.Connection) -> dict[int, list[float]]:
