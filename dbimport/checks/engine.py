@@ -28,16 +28,10 @@ class Findings(NamedTuple):
     found: list[Finding]
 
     def as_answer(self) -> Answer:
-        found = self.found
-        steps = np.ma.masked_array([each.step or 0 for each in found], [each.step is None for each in found], np.int64)
-        columns: dict[str, frames.Column] = {
-            "experiment": [each.run.experiment for each in found],
-            "run": [each.run.name for each in found],
-            "tag": [each.tag for each in found],
-            "finding": [each.kind for each in found],
-            "step": steps,
-            "detail": [each.detail for each in found],
-        }
+        records = [each.as_record() for each in self.found]
+        columns: dict[str, frames.Column] = {name: [record[name] for record in records] for name in model.FIELDS}
+        steps = [each.step for each in self.found]
+        columns["step"] = np.ma.masked_array([step or 0 for step in steps], [step is None for step in steps], np.int64)
         return Answer(list(columns), [column[:0] for column in columns.values()], [Piece((), list(columns.values()))])
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from dbimport.store.read.outlines import Outline
 from dbimport.store.read.snapshot import RunRow
 from dbimport.vocabulary import FindingKind
 
+FIELDS = ("experiment", "run", "tag", "finding", "step", "detail")
+
 
 class Finding(NamedTuple):
     run: RunRow
@@ -18,6 +20,10 @@ class Finding(NamedTuple):
     kind: FindingKind
     step: int | None  # where it began, or a spike's peak. None if the run is empty.
     detail: str  # for people. It holds no text from the logs.
+
+    def as_record(self) -> dict[str, Any]:
+        values = (self.run.experiment, self.run.name, self.tag, self.kind, self.step, self.detail)
+        return dict(zip(FIELDS, values, strict=True))
 
 
 def key(series: Outline) -> tuple[str, str]:

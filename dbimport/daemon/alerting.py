@@ -99,7 +99,7 @@ class _Alerter:
             self._look_at = max(self._look_at, started + (time.monotonic() - started) * (1 + _REST_FACTOR))
         self._checked_revisions, self._checked_at = revisions, started
         self._observer.findings = found.counts
-        due = {alert[:3]: alert for alert in found.due if alert[:3] not in self._unrecorded}
+        due = {alert.identity: alert for alert in found.due if alert.identity not in self._unrecorded}
         self._pending = {identity: self._pending.get(identity) or _Pending(due[identity]) for identity in due}
 
     def _check(self) -> Outcome:

@@ -22,6 +22,10 @@ class Alert(NamedTuple):
     key: str  # the same for as long as it is the same news
     record: dict[str, Any]  # as `dbimport check --json` has it
 
+    @property
+    def identity(self) -> tuple[int, int, str]:
+        return self.shard, self.run_id, self.key
+
 
 class Outcome(NamedTuple):
     counts: Counter[str]  # of all findings, by kind
@@ -58,11 +62,11 @@ def check(db: str, now: float | None) -> Outcome:
             return outcome
         now = now or status.last_import(state)
         told = list(map(alerts.told, state.connections))
-        for run, tag, kind, step, detail in engine.findings(state, select(None, {}), now).found:
+        for finding in engine.findings(state, select(None, {}), now).found:
+            run, tag, kind, step, _ = finding
             key = json.dumps([kind, step if kind == "stalled" else tag])  # a job may be resumed, and die again
             is_starting = kind == "empty" and now - (run.started_time or now) < _START_UP_SECONDS
             outcome.counts[kind] += 1
             if not is_starting and key not in told[run.shard].get(run.run_id, ()):
-                record = {"experiment": run.experiment, "run": run.name, "tag": tag, "finding": kind, "step": step}
-                outcome.due.append(Alert(run.shard, run.run_id, key, record | {"detail": detail}))
+                outcome.due.append(Alert(run.shard, run.run_id, key, finding.as_record()))
     return outcome
