@@ -1,11 +1,13 @@
 """Squares a listing with the runs in the database: which are new, missing, or claimed twice. Moves come before this."""
 
 import logging
+import sqlite3
 
 from dbimport.importing.cache import CatalogCache
 from dbimport.logdirs.address import Address
-from dbimport.logdirs.location import ROOT, UNLISTABLE, Listing, describe, is_event_file, lineage
+from dbimport.logdirs.location import UNLISTABLE, Listing, describe, is_event_file, up_to_root
 from dbimport.store import catalog, files
+from dbimport.store.edit import annotating
 from dbimport.store.joins import relocating, rules, upkeep
 from dbimport.store.joins.relocating import Destination
 from dbimport.store.records import Run, Source, SourceProblem
@@ -14,6 +16,7 @@ from dbimport.store.transactions import Store
 logger = logging.getLogger(__name__)
 
 _NOT_READ = "not-read"
+_WITHDRAWN = "deleted-in-tracker"  # a label
 
 
 class Reconciler:
@@ -44,6 +47,7 @@ class Reconciler:
         if new or self._changed or self._problems | unread != stored:
             with self._store.transaction() as connection:
                 catalog.save_presence(connection, self._changed)
+                self._hide_withdrawn(connection)
                 for run in catalog.add_runs(connection, self._source, new):
                     self._runs[run.directory] = run
                 catalog.save_source_problems(connection, source_id, self._problems | unread)
@@ -71,8 +75,8 @@ class Reconciler:
         leaving = sorted((self._listing.outranked & self._runs.keys()) - self._listing.runs.keys())
         if not leaving:
             return new
-        heirs = {above: directory for directory in reversed(new) for above in (*lineage(directory), ROOT)}
-        above_known = {above for directory in self._runs for above in (*lineage(directory), ROOT) if above != directory}
+        heirs = {above: directory for directory in reversed(new) for above in up_to_root(directory)}
+        above_known = {above for directory in self._runs for above in up_to_root(directory) if above != directory}
         taken: set[str] = set()
         for directory in leaving:
             run = self._runs[directory]
@@ -107,7 +111,7 @@ class Reconciler:
                 continue
             run.missing = is_missing
             self._changed.add(run)
-            if is_missing:
+            if is_missing and directory not in self._listing.withdrawn:
                 newly_missing += 1
         if newly_missing:
             logger.warning(
@@ -116,6 +120,16 @@ class Reconciler:
                 self._source.location,
                 newly_missing,
             )
+
+    def _hide_withdrawn(self, connection: sqlite3.Connection) -> None:
+        """A run that is deleted in its tracker keeps its points, and counts again if it is restored there."""
+        labels = (annotating.HIDDEN, _WITHDRAWN)
+        for run in self._changed:
+            if run.missing and run.directory in self._listing.withdrawn:
+                annotating.add_labels(connection, [run.run_id], labels)
+                logger.warning("%r was deleted in its tracker, and so is hidden.", run.name)
+            elif not run.missing and _WITHDRAWN in annotating.of_run(connection, run.run_id).labels:
+                annotating.remove_labels(connection, [run.run_id], labels)
 
     def _is_new(self, directory: str, rival_ids: set[int]) -> bool:
         """Sources may share an experiment, but never a run. Another's run here is taken over, or is a clash."""

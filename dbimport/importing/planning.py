@@ -73,13 +73,12 @@ class Planner:
         ]
 
     def _unknown_places(self) -> set[Place]:
-        return {
-            Place.of(source, directory)
-            for source, _, listing in self._sites
-            for runs in [self.cache.runs(self.store, source)]
-            for directory in self._our_share(listing).runs.keys() - runs.by_directory.keys()
-            if not runs.have_stored_events.get(directory)
-        }
+        unknown = set()
+        for source, _, listing in self._sites:
+            runs = self.cache.runs(self.store, source)
+            new = self._our_share(listing).runs.keys() - runs.by_directory.keys()
+            unknown |= {Place.of(source, directory) for directory in new if not runs.have_stored_events.get(directory)}
+        return unknown
 
     def _without_outranked(self, source: Source, runs: SourceRuns, listing: Listing) -> Listing:
         homes = listing.of_metric_files & listing.runs.keys()

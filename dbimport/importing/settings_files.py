@@ -8,7 +8,6 @@ import functools
 import itertools
 import posixpath
 from collections import defaultdict
-from concurrent import futures
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from dbimport.errors import explain_briefly
 from dbimport.importing.cache import SettingsListing, SourceRuns
 from dbimport.importing.report import ImportProblem, Tally
 from dbimport.importing.scheduling import Limits
-from dbimport.logdirs.location import REMOTE_THREADS, ROOT, Entry, Listing, Location, describe
+from dbimport.logdirs.location import ROOT, Entry, Listing, Location, describe, for_each
 from dbimport.settings import files, layers, limits, places
 from dbimport.settings.model import Layer, Rank, Settings, SettingsError, same
 from dbimport.settings.places import Homes
@@ -181,10 +180,7 @@ class SettingsReader:
         return ImportProblem(run.experiment, run.name or run.directory, whole_path, None, BAD_SETTINGS, cause)
 
     def _read_all(self, paths: list[str]) -> dict[str, _Reading]:
-        if not self.location.is_remote:
-            return {path: self._read(path) for path in paths}
-        with futures.ThreadPoolExecutor(REMOTE_THREADS) as pool:
-            return dict(zip(paths, pool.map(self._read, paths), strict=True))
+        return dict(zip(paths, for_each(self.location, self._read, paths), strict=True))
 
     def _read(self, path: str) -> _Reading:
         entry = self.listing.settings_files[path]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from dbimport.common import extras
 from dbimport.errors import MissingExtraError, UsageError
 from dbimport.logdirs import urls
-from dbimport.logdirs.location import Entry
+from dbimport.logdirs.location import SETTLE_SECONDS, Entry
 
 Info = dict[str, Any]
 """What a filesystem says of a file or a directory."""
@@ -181,12 +181,10 @@ def entry(info: Info, now: float) -> Entry:
     size = int(info.get("size") or 0)
     version = next((info[field] for field in _VERSION_FIELDS if info.get(field)), None)
     changed = next((info[field] for field in _TIME_FIELDS if info.get(field)), None)
-    modified = changed.timestamp() if isinstance(changed, datetime.datetime) else 0.0
-    if version:
-        return Entry(size, f"{size}:{version}", modified=modified)
-    if changed is None or _may_change_unseen(changed, now):
-        return Entry(size, "", modified=modified)
-    return Entry(size, f"{size}:{changed}", modified=modified)
+    modified = _in_seconds(changed)
+    may_change_unseen = modified % 1 == 0 and abs(now - modified) < _TICK_SECONDS
+    mark = version or (None if may_change_unseen else changed)
+    return Entry(size, f"{size}:{mark}" if mark else "", settled=now - modified > SETTLE_SECONDS, modified=modified)
 
 
 def is_unfollowed_link(filesystem: Any, path: str, info: Info, top: str) -> bool:
@@ -208,10 +206,11 @@ def _is_link_over_ftp(info: Info) -> bool:
     return str(info.get("unix.mode")).startswith("l") or str(info.get("type")).lower().startswith("os.unix=")
 
 
-def _may_change_unseen(changed: object, now: float) -> bool:
-    if isinstance(changed, str):
+def _in_seconds(time: object) -> float:
+    """0 if the store tells no time that we know."""
+    if isinstance(time, str):
         with contextlib.suppress(ValueError):
-            changed = datetime.datetime.strptime(f"{changed}Z", "%Y%m%d%H%M%S%z")  # as FTP gives it
-    if isinstance(changed, datetime.datetime):
-        changed = changed.timestamp()
-    return isinstance(changed, int | float) and changed % 1 == 0 and abs(now - changed) < _TICK_SECONDS
+            time = datetime.datetime.strptime(f"{time}Z", "%Y%m%d%H%M%S%z")  # as FTP gives it
+    if isinstance(time, datetime.datetime):
+        return time.timestamp()
+    return float(time) if isinstance(time, int | float) else 0.0

@@ -14,6 +14,7 @@ from dbimport.errors import explain_briefly
 from dbimport.logdirs.location import (
     ROOT,
     RUNS_ALONE,
+    SETTLE_SECONDS,
     Entry,
     Listing,
     Pace,
@@ -27,7 +28,6 @@ from dbimport.logdirs.metric_runs import MetricFinder
 
 # Without O_NONBLOCK, a FIFO that has just taken a file's name would hang us.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-_SETTLE_SECONDS = 60.0
 # A write in the same clock tick as the last one leaves the timestamps as they were.
 _FINE_TICK_SECONDS = 0.02
 _COARSE_TICK_SECONDS = 2.0
@@ -111,9 +111,9 @@ class _Directory:
                 continue
             marks[path] = _marks_of(status)
             newest = max(newest, status.st_mtime)
-            settled = now - status.st_mtime > _SETTLE_SECONDS
+            settled = now - status.st_mtime > SETTLE_SECONDS
             if not settled:
-                trusted_until = min(trusted_until, status.st_mtime + _SETTLE_SECONDS)
+                trusted_until = min(trusted_until, status.st_mtime + SETTLE_SECONDS)
             is_regular = stat.S_ISREG(status.st_mode)
             files[name] = Entry(status.st_size, _stamp(status, now), settled, is_regular, status.st_mtime)
         stamps_are_final = self.stamp and all(entry.stamp for entry in files.values())
@@ -261,7 +261,8 @@ class LocalLocation:
                     waiting = links if child.is_link else real
                     waiting.append(child)
         self._seen = seen
-        self._finder.sort_into(listing, others, self._wanted)
+        listing.settings_files = self._wanted.settings_among(others)
+        self._finder.add_to(listing, others, self._wanted)
         return listing
 
     def _check(

@@ -2,17 +2,22 @@
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from dbimport.common import names
 from dbimport.metric_files import formats
 from dbimport.settings import places
 
+T = TypeVar("T")
+
 ROOT = "."
+EVENT_FILE_MARK = "tfevents"
 UNLISTABLE = "unlistable"
 REMOTE_THREADS = 8
+SETTLE_SECONDS = 60.0
 _BACKOFF_DIVISOR = 30  # what has been quiet for ten minutes is looked at every twenty seconds
 
 
@@ -28,6 +33,13 @@ class Wanted(NamedTuple):
             return True
         return self.metrics is not None and formats.may_matter(path, self.metrics)
 
+    def settings_among(self, files: dict[str, "Entry"]) -> dict[str, "Entry"]:
+        """Both are by path."""
+        globs = self.settings
+        if globs is None:
+            return {}
+        return {path: entry for path, entry in files.items() if places.may_be_settings(posixpath.basename(path), globs)}
+
 
 RUNS_ALONE = Wanted()
 
@@ -37,7 +49,7 @@ class Entry(NamedTuple):
 
     size: int
     stamp: str  # differs whenever the bytes do; empty if that cannot be promised yet
-    settled: bool = True  # old enough that a hole in it will not fill without the stamp changing
+    settled: bool = True  # still for SETTLE_SECONDS, so that no hole or half line in it is about to be filled
     regular: bool = True
     modified: float = 0.0  # in seconds since 1970, or 0 if the store does not tell
 
@@ -51,6 +63,7 @@ class Listing:
     settings_files: dict[str, Entry] = field(default_factory=dict)  # by path, whichever runs they belong to
     of_metric_files: set[str] = field(default_factory=set)  # the runs that have metric files in place of events
     outranked: set[str] = field(default_factory=set)  # the directories whose metric files give way to events
+    withdrawn: set[str] = field(default_factory=set)  # the directories of runs that were deleted in their tracker
     unread: dict[str, str] = field(default_factory=dict)  # directory: what was seen there and passed over, and why
 
     def only(self, holds: Callable[[str], bool]) -> "Listing":
@@ -61,7 +74,7 @@ class Listing:
 
     def passed_over(self, directory: str, exclude: tuple[str, ...]) -> bool:
         """Whether it cannot tell what the directory holds. `exclude` is as it was for the scan."""
-        return is_excluded(directory, exclude) or any(each in self.unreadable for each in (*lineage(directory), ROOT))
+        return is_excluded(directory, exclude) or any(each in self.unreadable for each in up_to_root(directory))
 
 
 class Pace(NamedTuple):
@@ -118,8 +131,16 @@ class Location(Protocol):
         """The remote requests made since the last call."""
 
 
+def for_each(location: Location, read: Callable[[str], T], paths: list[str]) -> list[T]:
+    """A server is asked for several at once."""
+    if not location.is_remote:
+        return list(map(read, paths))
+    with ThreadPoolExecutor(REMOTE_THREADS) as pool:
+        return list(pool.map(read, paths))
+
+
 def is_event_file(name: str) -> bool:
-    return "tfevents" in name
+    return EVENT_FILE_MARK in name
 
 
 def join(directory: str, name: str) -> str:
@@ -136,6 +157,12 @@ def lineage(directory: str) -> Iterator[str]:
     while directory != ROOT and directory.strip("/"):
         yield directory
         directory = posixpath.dirname(directory)
+
+
+def up_to_root(directory: str) -> Iterator[str]:
+    """A directory and all above it, the nearest first."""
+    yield from lineage(directory)
+    yield ROOT
 
 
 def matches(directory: str, globs: tuple[str, ...]) -> bool:

@@ -9,10 +9,9 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from dbimport.logdirs.location import REMOTE_THREADS, ROOT, Entry, Listing, Location, Wanted, join, lineage
+from dbimport.logdirs.location import ROOT, Entry, Listing, Location, Wanted, for_each, join, lineage, up_to_root
 from dbimport.metric_files import formats
 from dbimport.metric_files.formats import TRAINER_STATE, MetricFileError
 from dbimport.metric_files.lines import Content
@@ -37,15 +36,9 @@ class MetricFinder:
         self._found_before: dict[tuple[object, ...], Any] = {}
         self._tables: set[str] = set()  # the paths that were taken last time, which stay so while they are rewritten
 
-    def sort_into(self, listing: Listing, others: _Files, wanted: Wanted) -> None:
-        """`others` are the listed files that are no event files, by path. `listing` has only those so far."""
+    def add_to(self, listing: Listing, others: _Files, wanted: Wanted) -> None:
+        """`others` are the listed files that are no event files, by path. `listing` has the runs of event files."""
         self._found_before, self._found = self._found, {}
-        if wanted.settings is not None:
-            listing.settings_files = {
-                path: entry
-                for path, entry in others.items()
-                if places.may_be_settings(posixpath.basename(path), wanted.settings)
-            }
         if wanted.metrics is None:
             return
         candidates = {
@@ -58,13 +51,11 @@ class MetricFinder:
 
     def _add_runs(self, listing: Listing, candidates: _Files, globs: tuple[str, ...]) -> None:
         usual, named = _by_home(candidates, globs)
-        above_events = {each for directory in listing.runs for each in (*lineage(directory), ROOT)}
+        above_events = {each for directory in listing.runs for each in up_to_root(directory)}
         listing.outranked = usual.keys() & above_events
         _note_outranked(listing, usual, named)
         homes = sorted(usual.keys() - above_events)
-        with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-            each_of = pool.map if self._location.is_remote else map
-            chosen = list(each_of(lambda home: self._source(home, usual[home], listing), homes))
+        chosen = for_each(self._location, lambda home: self._source(home, usual[home], listing), homes)
         self._tables = {join(home, name) for home, files in zip(homes, chosen, strict=True) for name in files}
         for home, files in zip(homes, chosen, strict=True):
             if files:
@@ -80,8 +71,10 @@ class MetricFinder:
     def _source(self, home: str, files: _Files, listing: Listing) -> _Files:
         """The files that a folder's run comes from, if it has one."""
         if MLFLOW_RUN in files:
-            is_live = self._ask(_is_a_live_run, home, files, MLFLOW_RUN) is not False
-            return {name: entry for name, entry in files.items() if is_live and formats.of(name) is formats.MLFLOW}
+            if _TRASH in home.split("/") or self._ask(_is_a_live_run, home, files, MLFLOW_RUN) is False:
+                listing.withdrawn.add(home.replace(f"{_TRASH}/", ""))
+                return {}
+            return {name: entry for name, entry in files.items() if formats.of(name) is formats.MLFLOW}
         best = []  # of each writer
         for each in formats.FORMATS:
             if TRAINER_STATE in each.names:
@@ -154,13 +147,11 @@ def _by_home(candidates: _Files, globs: tuple[str, ...]) -> tuple[dict[str, _Fil
             named[home or ROOT][name] = entry
         elif posixpath.basename(path).lower() in formats.USUAL and mlflow_homes.isdisjoint(_folders_above(path)):
             usual[home or ROOT][name] = entry  # what lies in an MLflow run is a copy, among its artifacts
-    return {home: files for home, files in usual.items() if _TRASH not in home.split("/")}, named
+    return {home: files for home, files in usual.items() if MLFLOW_RUN in files or _TRASH not in home.split("/")}, named
 
 
 def _folders_above(path: str) -> Iterator[str]:
-    """The nearest first."""
-    yield from lineage(posixpath.dirname(path))
-    yield ROOT
+    return up_to_root(posixpath.dirname(path))
 
 
 def _mlflow_home(path: str, candidates: _Files) -> str | None:

@@ -158,7 +158,8 @@ class RemoteLocation:
                 listing.runs.setdefault(place.directory, {})[place.name] = entry
             else:
                 others[join(*place)] = entry
-        self._finder.sort_into(listing, others, wanted)
+        listing.settings_files = wanted.settings_among(others)
+        self._finder.add_to(listing, others, wanted)
         return listing
 
 

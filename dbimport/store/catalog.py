@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from dbimport.common.names import claim_name
 from dbimport.events.model import Problem
-from dbimport.logdirs.location import ROOT
+from dbimport.logdirs.location import EVENT_FILE_MARK, ROOT
 from dbimport.store import rows, setting_layers, shards, transactions
 from dbimport.store.records import Options, PathState, Run, Source, SourceProblem
 
@@ -98,8 +98,8 @@ def has_events_within(connection: sqlite3.Connection, experiment: str, directory
         if directory == ROOT
         else run_ids_within(connection, experiment, directory)
     )
-    sql = f"SELECT 1 FROM _files WHERE run_id {rows.AMONG} AND NOT barred AND instr(name, 'tfevents')"
-    return connection.execute(sql, (rows.among(below),)).fetchone() is not None
+    sql = f"SELECT 1 FROM _files WHERE run_id {rows.AMONG} AND NOT barred AND instr(name, ?)"
+    return connection.execute(sql, (rows.among(below), EVENT_FILE_MARK)).fetchone() is not None
 
 
 def _run_ids(connection: sqlite3.Connection, experiment: str, condition: str, *parameters: object) -> list[int]:

@@ -220,7 +220,7 @@ def test_rows_behind_a_hole_come_once_the_file_is_still(ws, monkeypatch):
     monkeypatch.setattr("dbimport.logdirs.local._FINE_TICK_SECONDS", 0)
     ws.reload()
     assert ws.steps() == [1]
-    monkeypatch.setattr("dbimport.logdirs.local._SETTLE_SECONDS", -1)
+    monkeypatch.setattr("dbimport.logdirs.local.SETTLE_SECONDS", -1)
     ws.reload()
     assert ws.steps() == [1, 2]
 

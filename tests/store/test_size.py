@@ -4,7 +4,10 @@ import contextlib
 import functools
 import math
 import random
+import signal
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -94,6 +97,28 @@ def test_a_first_import_of_images_writes_them_once_and_ends_in_wal(ws):
     ws.reload(progress=look)
     assert max(wal_sizes) < 2 << 20
     assert (ws.column("PRAGMA journal_mode"), ws.count("blobs")) == (["wal"], 64)
+
+
+KILLED_BEFORE_ITS_SECOND_LARGE_COMMIT = """
+import os, sys, dbimport
+from dbimport.store.checkpoints import Checkpointer
+
+commits = []
+Checkpointer.before_commit = lambda _: commits.append(1) or len(commits) == 2 and os.kill(os.getpid(), 9)
+dbimport.reload(sys.argv[1], sys.argv[2], name="exp")
+"""
+
+
+def test_a_kill_outside_wal_loses_nothing_and_the_next_import_goes_back(ws):
+    dice = random.Random(0)
+    ws.write(*(logs.image(dice.randbytes(1 << 20), step) for step in range(96)))
+    killed = subprocess.run([sys.executable, "-c", KILLED_BEFORE_ITS_SECOND_LARGE_COMMIT, ws.logs, ws.db])
+    assert killed.returncode == -signal.SIGKILL and ws.db.with_name(f"{ws.db.name}-journal").exists()
+    with dbimport.open(ws.db) as db:
+        assert 0 < len(list(db.blobs())) < 96
+    ws.reload()
+    assert (ws.column("PRAGMA journal_mode"), ws.column("PRAGMA integrity_check")) == (["wal"], ["ok"])
+    assert ws.steps("all_blobs") == list(range(96))
 
 
 def test_a_reader_keeps_a_first_import_of_images_in_wal(ws):
