@@ -1,4 +1,4 @@
--- The step from format 1 (schema.sql) to format 2. Its time must not grow with the number of points.
+-- The step from format 1 to format 2. Its time must not grow with the number of points.
 
 ALTER TABLE _sources ADD COLUMN settings TEXT NOT NULL DEFAULT '[]';  -- JSON: further globs of settings files
 

@@ -1,7 +1,7 @@
 """The format of a database, and the steps from one format to the next.
 
-schema.sql is format 1, and each step leads to the next format. A new database is schema.sql and then every step, so
-it cannot differ from one that was migrated. SQLite's user_version holds the format.
+format1.sql is the first format, and each step leads to the next. schema.sql lists where they end, and makes a new
+database in a quarter of their time. A test writes it, so it cannot differ. SQLite's user_version holds the format.
 
 The first command that writes applies the pending steps. They commit together with the version, so whatever stops it
 leaves the old format or the latest, whole. Reading never migrates: earlier_formats.py shows it any as the latest.
@@ -115,9 +115,10 @@ def apply(connection: sqlite3.Connection, steps: Sequence[Step], label: str) -> 
 
 def create(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
     """Gives an empty database the latest format, in the caller's transaction."""
-    _run_file(connection, "schema.sql")
+    is_listed = tuple(steps[: len(STEPS)]) == STEPS
+    _run_file(connection, "schema.sql" if is_listed else "format1.sql")
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    connection.execute(f"PRAGMA user_version = {_FIRST_VERSION}")
+    connection.execute(f"PRAGMA user_version = {latest_version(STEPS) if is_listed else _FIRST_VERSION}")
     take_pending(connection, steps)
 
 
@@ -133,7 +134,7 @@ def run_script(connection: sqlite3.Connection, script: str) -> None:
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
-        if sqlite3.complete_statement(statement):
+        if ";" in line and sqlite3.complete_statement(statement):
             connection.execute(statement)
             statement = ""
     connection.execute(statement)  # the last needs no semicolon
