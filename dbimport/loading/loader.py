@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dbimport.loading.metrics import MetricExaminer
 
 BATCH_RECORDS = 100_000
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 4 << 20
 UNREADABLE = "unreadable"
 
 _REPLACED = Problem(0, "replaced", "the file was replaced by other content, so its earlier points are orphans")
