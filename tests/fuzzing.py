@@ -265,6 +265,18 @@ def databases():
     return both
 
 
+_OWNERS_OF_SEGMENTS = (
+    "INSERT INTO Experiments VALUES (1, 'e')",
+    "INSERT INTO Runs (run_id, experiment_id, run_name) VALUES (1, 1, 'r')",
+    "INSERT INTO _files (file_id, run_id, name, consumed, head_offset, head, tail, epoch, left_out, replaced, barred) "
+    "VALUES (1, 1, 'f', 0, 0, x'', x'', 0, '', 0, 0)",
+    "INSERT INTO Tags (tag_id, run_id, tag_name, display_name, plugin_name, plugin_data, description, data_class, kind)"
+    " SELECT DISTINCT series_id, 1, series_id, '', '', x'', '', 0, 'scalar' FROM _segments",
+    "INSERT INTO _series (series_id, tag_id, file_id, first_step, max_step, newest_wall_time, points, orphans, loose, "
+    "max_parts) SELECT tag_id, tag_id, 1, 0, 0, 0, 0, 0, 0, 0 FROM Tags",
+)
+
+
 def check_packs_agree(rng):
     """The kernel and Python make the same packs, and they and plain SQL all read back every bit."""
     series = [odd_points(rng) for _ in range(rng.randrange(1, 4))]
@@ -275,13 +287,17 @@ def check_packs_agree(rng):
     stored = []
     for db in databases():
         layout.add_points(db, data, stretches)
-        stored.append(repr(db.execute("SELECT * FROM _packs").fetchall()).replace("-0.0,", "0.0,"))
+        stored.append(repr(db.execute("SELECT * FROM _packs").fetchall()))
         ranges = db.execute("SELECT first_id, first_id + count FROM _segments ORDER BY first_id").fetchall()
         read = b"".join(layout.read_points(db, *ids) for ids in ranges)
         by_sql = "SELECT step, wall_time, value FROM _packed_points WHERE ? + pack_id * 16 + slot BETWEEN ? AND ? - 1"
         selected = columns.pack_rows([row for ids in ranges for row in db.execute(by_sql, (layout.PACKED, *ids))])
+        for statement in _OWNERS_OF_SEGMENTS:
+            db.execute(statement)
+        shown = columns.pack_rows(db.execute("SELECT step, wall_time, value FROM scalars ORDER BY tag + 0, seq"))
         db.rollback()
-        assert repr([*columns.ROW.iter_unpack(read)]) == repr([*columns.ROW.iter_unpack(selected)]) == repr(expected)
+        for packed in (read, selected, shown):
+            assert repr([*columns.ROW.iter_unpack(packed)]) == repr(expected)
     assert stored[0] == stored[1]
 
 

@@ -109,29 +109,27 @@ WHERE place = 1;
 -- Scalars, 16 to a row: see store/scalars/packs.py. The id is last, as in _points.
 CREATE TABLE _packs (
   first_step INTEGER, stride INTEGER, steps TEXT,
-  value_base INTEGER, value_divisor REAL, v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11, v12, v13, v14, v15,
+  value_divisor REAL, v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11, v12, v13, v14, v15,
   time_base INTEGER, time_divisor REAL, t0, t1, t2, t3, t4, t5, t6, t7, t8, t9, t10, t11, t12, t13, t14, t15,
   pack_id INTEGER PRIMARY KEY
 );
 CREATE TABLE _slots (slot INTEGER PRIMARY KEY);
 INSERT INTO _slots VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9), (10), (11), (12), (13), (14), (15);
 
--- Every slot of every pack, used or not. Two halves take fewer comparisons than one CASE, or than a deeper tree.
+-- Every slot of every pack, used or not. One CASE is quicker than a tree of them, and than iif().
 -- The casts let a column be compared with a number that is given as text, as a table's can.
 CREATE VIEW _packed_points AS
 SELECT pack_id, slot,
-       CAST(first_step + iif(steps IS NULL, slot * stride, CAST(substr(steps, slot * stride + 1, stride) AS INTEGER))
-            AS INTEGER) AS step,
-       CAST((time_base + iif(slot < 8,
-         CASE slot WHEN 0 THEN t0 WHEN 1 THEN t1 WHEN 2 THEN t2 WHEN 3 THEN t3
-                WHEN 4 THEN t4 WHEN 5 THEN t5 WHEN 6 THEN t6 ELSE t7 END,
-         CASE slot WHEN 8 THEN t8 WHEN 9 THEN t9 WHEN 10 THEN t10 WHEN 11 THEN t11
-                WHEN 12 THEN t12 WHEN 13 THEN t13 WHEN 14 THEN t14 ELSE t15 END)) / time_divisor AS REAL) AS wall_time,
-       CAST((value_base + iif(slot < 8,
-         CASE slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3
-                WHEN 4 THEN v4 WHEN 5 THEN v5 WHEN 6 THEN v6 ELSE v7 END,
-         CASE slot WHEN 8 THEN v8 WHEN 9 THEN v9 WHEN 10 THEN v10 WHEN 11 THEN v11
-                WHEN 12 THEN v12 WHEN 13 THEN v13 WHEN 14 THEN v14 ELSE v15 END)) / value_divisor AS REAL) AS value
+       CAST(first_step + CASE WHEN steps IS NULL THEN slot * stride
+         ELSE CAST(substr(steps, slot * stride + 1, stride) AS INTEGER) END AS INTEGER) AS step,
+       CAST((time_base +
+         CASE slot WHEN 0 THEN t0 WHEN 1 THEN t1 WHEN 2 THEN t2 WHEN 3 THEN t3 WHEN 4 THEN t4 WHEN 5 THEN t5
+         WHEN 6 THEN t6 WHEN 7 THEN t7 WHEN 8 THEN t8 WHEN 9 THEN t9 WHEN 10 THEN t10 WHEN 11 THEN t11
+         WHEN 12 THEN t12 WHEN 13 THEN t13 WHEN 14 THEN t14 ELSE t15 END) / time_divisor AS REAL) AS wall_time,
+       CAST(
+         CASE slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3 WHEN 4 THEN v4 WHEN 5 THEN v5
+         WHEN 6 THEN v6 WHEN 7 THEN v7 WHEN 8 THEN v8 WHEN 9 THEN v9 WHEN 10 THEN v10 WHEN 11 THEN v11
+         WHEN 12 THEN v12 WHEN 13 THEN v13 WHEN 14 THEN v14 ELSE v15 END / value_divisor AS REAL) AS value
 FROM _packs CROSS JOIN _slots;
 
 -- With these, a summary unpacks nothing. They are NULL in the segments of earlier formats, whose points are rows.
@@ -156,13 +154,29 @@ FROM _tag_segments CROSS JOIN _points ON id >= first_id AND id < first_id + coun
 
 -- The empty first arm of a public view declares the types of its columns, which some clients go by.
 -- The empty last arm keeps SQLite from flattening it into a join, as in format 1.
+-- `scalars` spells out _tag_packs, since a number that passes through an inner view costs a tenth more.
 DROP VIEW scalars;
 DROP VIEW all_scalars;
 DROP VIEW _scalars;
 CREATE VIEW scalars AS
 SELECT experiment, run, tag, step, wall_time, value, 0 AS seq FROM _named_tags, _points WHERE 0
 UNION ALL
-SELECT experiment, run, tag, step, wall_time, value, seq FROM _named_tags CROSS JOIN _tag_packs USING (tag_id) WHERE shown
+SELECT experiment, run, tag,
+       CAST(p.first_step + CASE WHEN steps IS NULL THEN slot * stride
+         ELSE CAST(substr(steps, slot * stride + 1, stride) AS INTEGER) END AS INTEGER) AS step,
+       CAST((time_base +
+         CASE slot WHEN 0 THEN t0 WHEN 1 THEN t1 WHEN 2 THEN t2 WHEN 3 THEN t3 WHEN 4 THEN t4 WHEN 5 THEN t5
+         WHEN 6 THEN t6 WHEN 7 THEN t7 WHEN 8 THEN t8 WHEN 9 THEN t9 WHEN 10 THEN t10 WHEN 11 THEN t11
+         WHEN 12 THEN t12 WHEN 13 THEN t13 WHEN 14 THEN t14 ELSE t15 END) / time_divisor AS REAL) AS wall_time,
+       CAST(
+         CASE slot WHEN 0 THEN v0 WHEN 1 THEN v1 WHEN 2 THEN v2 WHEN 3 THEN v3 WHEN 4 THEN v4 WHEN 5 THEN v5
+         WHEN 6 THEN v6 WHEN 7 THEN v7 WHEN 8 THEN v8 WHEN 9 THEN v9 WHEN 10 THEN v10 WHEN 11 THEN v11
+         WHEN 12 THEN v12 WHEN 13 THEN v13 WHEN 14 THEN v14 ELSE v15 END / value_divisor AS REAL) AS value,
+       first_seq + pack_id * 16 + slot + (1 << 46) - first_id AS seq
+FROM _named_tags CROSS JOIN _tag_segments USING (tag_id)
+CROSS JOIN _packs p ON pack_id >= (first_id - (1 << 46)) / 16 AND pack_id < (first_id - (1 << 46) + count + 15) / 16
+CROSS JOIN _slots ON slot < first_id - (1 << 46) + count - pack_id * 16
+WHERE shown
 UNION ALL
 SELECT experiment, run, tag, step, wall_time, value, seq FROM _named_tags CROSS JOIN _tag_rows USING (tag_id) WHERE shown
 UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;

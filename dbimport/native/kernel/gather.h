@@ -33,12 +33,11 @@ static inline long long integer_of(void *value) { return ((long long (*)(void *)
 
 static inline int type_of(void *value) { return ((int (*)(void *))gather_api[VALUE_TYPE])(value); }
 
-/* `part` is the base, and the columns after it come before it. Most offsets are small, and exact as doubles. */
-static inline void unpack_numbers(void **part, Row *rows, size_t field) {
-    long long base = integer_of(part[0]);
-    double factor = 1 / real_or_nan(part[-1]); /* a power of two */
+/* `part` is the divisor, and the columns after it come before it. Most offsets are small, and exact as doubles. */
+static inline void unpack_numbers(long long base, void **part, Row *rows, size_t field) {
+    double factor = 1 / real_or_nan(part[0]); /* a power of two */
     for (int i = 0; i < PACK_POINTS; i++) {
-        void *cell = part[-2 - i];
+        void *cell = part[-1 - i];
         double offset = real_or_nan(cell), sum;
         if (fabs(offset) < 0x1p53 && (double)(long long)offset == offset) sum = (double)(long long)((uint64_t)base + (uint64_t)(long long)offset);
         else if (type_of(cell) == INTEGER_TYPE) sum = (double)(long long)((uint64_t)base + (uint64_t)integer_of(cell));
@@ -72,8 +71,8 @@ static void unpack_step(void *context, int count, void **values) {
     }
     void **row = values + PACK_COLUMNS - 1;
     unpack_steps(row, rows);
-    unpack_numbers(row - VALUES, rows, offsetof(Row, value));
-    unpack_numbers(row - TIMES, rows, offsetof(Row, wall_time));
+    unpack_numbers(0, row - VALUES, rows, offsetof(Row, value));
+    unpack_numbers(integer_of(row[-TIME_BASE]), row - TIMES, rows, offsetof(Row, wall_time));
     all->size += PACK_POINTS * sizeof(Row);
 }
 

@@ -7,8 +7,8 @@
 #include "cells.h"
 #include "columns.h"
 
-/* Where each part is in a row. A part of numbers is a base, a divisor and an offset for each slot. */
-enum { FIRST_STEP, STRIDE, STEPS, VALUES, TIMES = VALUES + 2 + PACK_POINTS, PACK_COLUMNS = TIMES + 2 + PACK_POINTS };
+/* Where each part is in a row. VALUES and TIMES are each a divisor, and then an offset for each slot. */
+enum { FIRST_STEP, STRIDE, STEPS, VALUES, TIME_BASE = VALUES + 1 + PACK_POINTS, TIMES, PACK_COLUMNS = TIMES + 1 + PACK_POINTS };
 enum { WIDEST_STEP = 20, MOST_BITS = 62, MOST_DIVISOR_BITS = 1023 };
 
 typedef struct {
@@ -43,16 +43,18 @@ static inline int divisor_bits(const double *numbers, int count) {
     return needed <= MOST_DIVISOR_BITS && highest - 1023 + needed < MOST_BITS ? needed : -1;
 }
 
-static inline void pack_numbers(const double *numbers, int count, Cell *cells) {
+/* Returns the base. */
+static inline int64_t pack_numbers(const double *numbers, int count, bool has_base, Cell *cells) {
     int bits = divisor_bits(numbers, count);
     double divisor = bits < 0 ? 1 : ldexp(1, bits);
-    int64_t base = bits >= 0 && isfinite(numbers[0]) ? (int64_t)(numbers[0] * divisor) : 0;
-    cells[0] = integer_cell(base), cells[1] = real_cell(divisor);
+    int64_t base = has_base && bits >= 0 && isfinite(numbers[0]) ? (int64_t)(numbers[0] * divisor) : 0;
+    cells[0] = real_cell(divisor);
     for (int i = 0; i < PACK_POINTS; i++) {
-        if (i >= count) cells[2 + i] = integer_cell(0);
-        else if (bits < 0 || !isfinite(numbers[i])) cells[2 + i] = real_cell(numbers[i]);
-        else cells[2 + i] = integer_cell((int64_t)(numbers[i] * divisor) - base);
+        if (i >= count) cells[1 + i] = integer_cell(0);
+        else if (bits < 0 || !isfinite(numbers[i])) cells[1 + i] = real_cell(numbers[i] + 0.0); /* not -0 */
+        else cells[1 + i] = integer_cell((int64_t)(numbers[i] * divisor) - base);
     }
+    return base;
 }
 
 static inline void pack_steps(const int64_t *steps, int count, Packer *packer) {
@@ -97,8 +99,8 @@ static bool pack_next(Packer *packer) {
         steps[i] = row.step, times[i] = row.wall_time, values[i] = row.value;
     }
     pack_steps(steps, count, packer);
-    pack_numbers(values, count, packer->cells + VALUES);
-    pack_numbers(times, count, packer->cells + TIMES);
+    pack_numbers(values, count, false, packer->cells + VALUES);
+    packer->cells[TIME_BASE] = integer_cell(pack_numbers(times, count, true, packer->cells + TIMES));
     packer->rows.at += count * sizeof(Row), packer->left -= count;
     return true;
 }
