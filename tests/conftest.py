@@ -12,6 +12,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin for a tenth of a second in each process
 os.environ.pop("DBIMPORT_DB", None)
 os.environ.pop("DBIMPORT_LOGDIRS", None)
 
