@@ -117,8 +117,8 @@ def expressions(bench: Bench) -> None:
         f"at(a, argmin(b)) of 2,000 runs ({chosen.seconds:.2f} s), against --min b", chosen.seconds / plain.seconds, 2
     )
     table = [*DBIMPORT, "table", "max(train/metric_0 - eval/metric_1)", "--db", bench.imported("scalars", 10)]
-    one, twenty = run([*table, "--run", "run_00000"]), run(table)
-    at_most(f"memory for 20 runs ({twenty.megabytes:.0f} MB), against one", twenty.megabytes / one.megabytes, 1.5)
+    one, many = run([*table, "--run", "run_00000"]), run(table)
+    at_most(f"memory for 200 runs ({many.megabytes:.0f} MB), against one", many.megabytes / one.megabytes, 1.5)
 
 
 def _imported_by_each(bench: Bench, workload: str, scale: float = 1, shards: int = 0) -> dict[Path, Path]:
@@ -142,15 +142,25 @@ def _timed_inside(checkout: Path, code: str, *arguments: object) -> Result:
     return Result(printed(harness.python_of(checkout, code, *arguments)), 0)
 
 
-def sweep_against_checkout(bench: Bench) -> None:
-    databases = _imported_by_each(bench, "sweep")
-    for question in (
-        ("runs", "--min", "eval/metric_1", "-n", 5),
-        ("table", "eval/metric_1", "--rows", "lr", "--cols", "optimizer", "--value", "tail:10%"),
-        ("check",),
-    ):
-        this, other = _compare(bench, databases, *question)
-        at_most(f"{question[0]} ({this.seconds:.2f} s), against the other", this.seconds / other.seconds, 1.1)
+def commands_against_checkout(bench: Bench) -> None:
+    questions = {
+        "sweep": [
+            ("runs", "--min", "eval/metric_1", "-n", 5),
+            ("table", "eval/metric_1", "--rows", "lr", "--cols", "optimizer", "--value", "tail:10%"),
+            ("check",),
+        ],
+        "scalars": [
+            ("table", "train/metric_0", "--value", "mean"),
+            ("check",),
+            ("export", "--output", bench.scratch / "out.parquet"),
+        ],
+    }
+    for workload, its_questions in questions.items():
+        databases = _imported_by_each(bench, workload)
+        for question in its_questions:
+            this, other = _compare(bench, databases, *question)
+            what = f"{question[0]} on {workload} ({this.seconds:.2f} s), against the other"
+            at_most(what, this.seconds / other.seconds, 1.1)
 
 
 def answers_against_checkout(bench: Bench) -> None:
@@ -194,7 +204,7 @@ CASES = [
     expressions,
     export,
     hand_over,
-    sweep_against_checkout,
+    commands_against_checkout,
     answers_against_checkout,
     sql_against_checkout,
 ]
