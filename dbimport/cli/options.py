@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -135,6 +136,7 @@ confidence = click.option(
 
 
 def database(db: str) -> "Console":
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no answer needs its threads, which spin as NumPy loads
     from dbimport.cli.console import Console  # which loads the whole reading side
 
     return Console(db)
