@@ -140,7 +140,8 @@ class Sources:
 
     def points(self, tag: TagRow, wanted: PointFilter) -> Array:
         """All at once, as POINTs."""
-        return np.concatenate([np.empty(0, POINT), *(stretch.points for stretch in self.stretches(tag, wanted))])
+        # Joined as bytes, since NumPy copies records one field at a time.
+        return np.frombuffer(bytearray().join(stretch.points.data for stretch in self.stretches(tag, wanted)), POINT)
 
     def doubt(self, tag: TagRow) -> str | None:
         """Why its points may be several jobs', if that is so."""
