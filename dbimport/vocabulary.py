@@ -6,15 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from dbimport.common.patterns import deferred
-
 PHASES = frozenset({"train", "training", "val", "valid", "validation", "eval", "test"})
-TIME_STAMP = deferred(r"[0-9]{9,10}\.[0-9]+")
+TIME_STAMP = re.compile(r"[0-9]{9,10}\.[0-9]+")
 """What PyTorch's add_hparams calls its sub-runs."""
 FindingKind = Literal["non-finite", "diverged", "stalled", "flat", "spike", "empty"]
 FINDINGS = get_args(FindingKind)
 
-_WORD = deferred(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def _set(words: str) -> frozenset[str]:
@@ -30,7 +28,7 @@ _BETTER_LOW = _LOSSES | _set(
 _BETTER_HIGH = _REWARDS | _set(
     "accuracy acc auc auroc auprc bleu rouge meteor precision recall map ndcg mrr iou miou dice psnr ssim likelihood"
 )
-_HIGH_WITH_A_DIGIT = deferred(r"(?<![a-z])[fr][12](?![a-z0-9])", re.IGNORECASE)  # f1 and r2
+_HIGH_WITH_A_DIGIT = re.compile(r"(?<![a-z])[fr][12](?![a-z0-9])", re.IGNORECASE)  # f1 and r2
 _NO_RESULT = _set("std var stddev variance scale weight coef count len length time gap drop diff delta norm")
 _NEGATED = _set("neg negative")
 _OF_EPISODES = _REWARDS | _set("episode episodic ep")
@@ -56,20 +54,20 @@ _UNIT_OF_WORD = {word: unit for unit, words in _UNITS.items() for word in words.
 _OF_COUNTERS = _set("global total num n seen consumed current train trainer training env input so far")
 
 # Of settings. Each is searched for in a name with dots between its parts.
-_REPEAT = deferred(
+_REPEAT = re.compile(
     r"seed(?!s|_steps)|(^|[._-])(trial|repeat|rep|fold|run)([_-]?(id|index|idx|num(ber)?))?$|^(id|index)$", re.I
 )
-_SEED_IN_A_NAME = deferred(r"seed[=_-]?([0-9]+)", re.I)
-_TASK = deferred(r"(^|[._])(env(ironment)?|task|data(set)?|game|benchmark|domain|scenario)([._]?(id|name))?$", re.I)
-_BUDGET = deferred(
+_SEED_IN_A_NAME = re.compile(r"seed[=_-]?([0-9]+)", re.I)
+_TASK = re.compile(r"(^|[._])(env(ironment)?|task|data(set)?|game|benchmark|domain|scenario)([._]?(id|name))?$", re.I)
+_BUDGET = re.compile(
     r"(^|\.)((max|num|n|total|stop|train|training)[_-]?)*"
     r"(?P<unit>epochs?|steps|timesteps|iters|iterations?|updates|episodes|frames|tokens|samples|t_max)(_total)?$",
     re.I,
 )
-_WHOLE_BUDGET = deferred(r"(max|total|stop|train|training)[^.]*$|(epochs|timesteps)$", re.I)
-_BATCH_SIZE = deferred(r"batch([_-]?size)?$", re.I)
-_EARLY_STOPPING = deferred(r"early[._-]?stop|(?<!lr_)(?<!scheduler.)(?<!plateau.)patience$", re.I)
-_CIRCUMSTANCE = deferred(
+_WHOLE_BUDGET = re.compile(r"(max|total|stop|train|training)[^.]*$|(epochs|timesteps)$", re.I)
+_BATCH_SIZE = re.compile(r"batch([_-]?size)?$", re.I)
+_EARLY_STOPPING = re.compile(r"early[._-]?stop|(?<!lr_)(?<!scheduler.)(?<!plateau.)patience$", re.I)
+_CIRCUMSTANCE = re.compile(
     r"""(^|[._])(
         (local|global|node|process|local_process)_(rank|index) | host(name)? | master_addr | port | pid | uuid | cwd
       | device | gpu(_ids?)? | dist_url | timestamp | date(time)? | (start|end|launch|creation)_time | created(_at)?
@@ -80,9 +78,9 @@ _CIRCUMSTANCE = deferred(
     )$""",
     re.I | re.VERBOSE,
 )
-_LABEL = deferred(r"(^|(^|[._])(run|exp|experiment|job|trial|wandb|logger)[._]?)(name|id|version|tag|comment)$", re.I)
-_DATE_AND_TIME = deferred(r"20[0-9]{2}[-_/]?[0-9]{2}[-_/]?[0-9]{2}[-_/T ][0-9]{2}|(?<![0-9])1[0-9]{9}(?![0-9])")
-_DIGITS = deferred("[0-9]+")
+_LABEL = re.compile(r"(^|(^|[._])(run|exp|experiment|job|trial|wandb|logger)[._]?)(name|id|version|tag|comment)$", re.I)
+_DATE_AND_TIME = re.compile(r"20[0-9]{2}[-_/]?[0-9]{2}[-_/]?[0-9]{2}[-_/T ][0-9]{2}|(?<![0-9])1[0-9]{9}(?![0-9])")
+_DIGITS = re.compile("[0-9]+")
 
 
 class Meaning(enum.Enum):

@@ -3,11 +3,11 @@
 import ast
 import json
 import math
+import re
 import threading
 import warnings
 from typing import Any
 
-from dbimport.common.patterns import deferred
 from dbimport.settings.model import JsonText, Value
 
 _WORDS = {
@@ -19,9 +19,9 @@ _WORDS = {
     "-inf": -math.inf,
 }
 NUMBER = r"[-+]?(?:[0-9]{1,50}(?:\.[0-9]{0,50})?|\.[0-9]{1,50})(?:[eE](?:[-+][0-9]{1,3}|[0-9]{1,2}))?"
-_NUMBER = deferred(NUMBER)
-_HASH = deferred(r"(?=.{7})[0-9]+e[0-9]+")
-_INTEGER = deferred(r"[-+]?(?:[0-9]{1,50}|[0-9]{1,3}(?:_[0-9]{3}){1,9})")
+_NUMBER = re.compile(NUMBER)
+_HASH = re.compile(r"(?=.{7})[0-9]+e[0-9]+")
+_INTEGER = re.compile(r"[-+]?(?:[0-9]{1,50}|[0-9]{1,3}(?:_[0-9]{3}){1,9})")
 _LONGEST_CONTAINER = 100_000  # in characters; Python's parser takes several hundred bytes for each
 _WARNING_FILTERS = threading.Lock()  # they belong to the process, and files are parsed on several threads
 

@@ -1,17 +1,18 @@
 """The settings in a run's path, such as `lr=0.1,seed=2/`."""
 
-from dbimport.common.patterns import deferred
+import re
+
 from dbimport.settings import literals, secrets, trees
 from dbimport.settings.model import Settings, SettingsError
 
 _NAME = r"[A-Za-z_][\w.-]*"
-_BETWEEN_PIECES = deferred(rf",\s*(?=\+{{0,2}}{_NAME}=)")  # not the commas of a list
-_PIECE = deferred(rf"\+{{0,2}}({_NAME})=([^=]+)")  # Hydra writes a plus before a key that it adds
+_BETWEEN_PIECES = re.compile(rf",\s*(?=\+{{0,2}}{_NAME}=)")  # not the commas of a list
+_PIECE = re.compile(rf"\+{{0,2}}({_NAME})=([^=]+)")  # Hydra writes a plus before a key that it adds
 # In `lr=0.1_batch_size=32`, only the end of a number shows where the next name starts.
-_NUMBER_THEN_NAME = deferred(rf"(={literals.NUMBER})[_-](?=[A-Za-z][\w.]*=)")
-_START_TIME = deferred(r"_[0-9]{4}-[0-9]{2}-[0-9]{2}_[0-9]{2}-[0-9]{2}-[0-9]{2}$")
+_NUMBER_THEN_NAME = re.compile(rf"(={literals.NUMBER})[_-](?=[A-Za-z][\w.]*=)")
+_START_TIME = re.compile(r"_[0-9]{4}-[0-9]{2}-[0-9]{2}_[0-9]{2}-[0-9]{2}-[0-9]{2}$")
 # Ray Tune rounds values in a trial's name (1e-5 is `lr=0.0000`) and cuts it short. Its params.json has them whole.
-_RAY_TRIAL = deferred(r"[^=]*_(?:[0-9a-f]{5}_[0-9]{5}|[0-9a-f]{8})_[0-9]+_[^=]+=")
+_RAY_TRIAL = re.compile(r"[^=]*_(?:[0-9a-f]{5}_[0-9]{5}|[0-9a-f]{8})_[0-9]+_[^=]+=")
 
 
 def parse(directory: str) -> Settings:

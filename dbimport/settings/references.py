@@ -8,15 +8,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dbimport.common.patterns import deferred
 from dbimport.settings import limits
 from dbimport.settings.limits import Budget
 
 _Path = tuple[str | int, ...]
 
-_BRACE = deferred(r"(?<!\\)\$\{|[{}]")
-_REFERENCE = deferred(r"\s*(\.*)([\w/-][\w./\[\]-]*)\s*")
-_KEY = deferred(r"[^.\[\]]+")
+_BRACE = re.compile(r"(?<!\\)\$\{|[{}]")
+_REFERENCE = re.compile(r"\s*(\.*)([\w/-][\w./\[\]-]*)\s*")
+_KEY = re.compile(r"[^.\[\]]+")
 _MOST_NESTED = 4
 _LONGEST_REFERENCE = 1000  # in characters
 

@@ -10,8 +10,6 @@ import functools
 import re
 from typing import Any
 
-from dbimport.common.patterns import deferred
-
 MASK = "***"
 LONGEST_NAME = 200  # in characters; of a longer one, only the end is looked at
 
@@ -28,13 +26,13 @@ class Suspicion(enum.IntEnum):
 NAME_HINTS = "token|key|secret|pass|pwd|credential|auth|webhook"
 """Every suspicious name holds one of these."""
 
-_WORD = deferred(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
-_PART_OF_A_NAME = deferred(r"[^./]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
+_PART_OF_A_NAME = re.compile(r"[^./]+")
 _PASSWORDS = ("password", "passwords", "passwd", "passphrase")
 _SURE_ENDINGS = (*_PASSWORDS, "apikey", "apikeys", "authorization", "clientsecret")
 _LIKELY_WORDS = {"credential", "credentials", "pwd", "secret", "secrets", "webhook"}
 _NAMES_OF_NUMERIC_SECRETS = (*_PASSWORDS, "pwd", "secret", "secrets")
-_OWNER_AND_NOUN = deferred(r"(.+?)(key|token|pass)")
+_OWNER_AND_NOUN = re.compile(r"(.+?)(key|token|pass)")
 _OWNERS = {
     *("access", "account", "admin", "anthropic", "api", "app", "auth", "aws", "azure", "bearer", "bot", "claude"),
     *("clearml", "client", "cohere", "comet", "consumer", "dagshub", "databricks", "db", "deepseek", "deploy"),
@@ -58,13 +56,13 @@ _KINDS_OF_TEXT_TOKEN = {
 
 STAND_IN = r"<[^<>\n]{1,60}>|\[[A-Z_]{1,30}\]|\$\{[\w.:/ \[\]-]{1,200}\}|\$[A-Z_]{1,60}"
 """A mask, a tokenizer's marker, or a reference to where the secret is kept."""
-_NO_SECRET = deferred(rf"{STAND_IN}|\*+|\W{{0,3}}|(?i:none|null|true|false|yes|no|nan|redacted)")
-_NUMBER = deferred(r"-?[0-9]{1,11}(?:\.[0-9]{1,20})?(?:e-?[0-9]{1,3})?")
-_ONE_WORD = deferred(r"[\w+/=.:~-]+")
-_LONG_RUN = deferred(r"[A-Za-z0-9]{16,}")
+_NO_SECRET = re.compile(rf"{STAND_IN}|\*+|\W{{0,3}}|(?i:none|null|true|false|yes|no|nan|redacted)")
+_NUMBER = re.compile(r"-?[0-9]{1,11}(?:\.[0-9]{1,20})?(?:e-?[0-9]{1,3})?")
+_ONE_WORD = re.compile(r"[\w+/=.:~-]+")
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 
 # The first group of each is kept, and the rest of the match is the secret.
-_SHAPED_KEY = deferred(
+_SHAPED_KEY = re.compile(
     r"""(?<![A-Za-z0-9_-])()(?:
         (?:hf|api_org|gsk|r8|npm|gh[pousr])_[A-Za-z0-9]{30,}
       | (?:github_pat_|glpat-|wandb_v1_|pypi-AgE|nvapi-|xox[abeprs]-|ya29\.|AIza|sk-(?:ant|proj|or|svcacct)-)[\w-]{20,}
@@ -77,17 +75,17 @@ _SHAPED_KEY = deferred(
 )
 _IN_A_LOGIN = r"""[^/\s"'|<>]"""
 _SHAPES = (
-    deferred(r"()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"),
+    re.compile(r"()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"),
     _SHAPED_KEY,
-    deferred(r"(Bearer )(?=[A-Za-z._~+/-]{0,40}[0-9])[\w.~+/=-]{16,}"),
-    deferred(r"(wandb login (?:--relogin )?)[0-9a-f]{40}"),
-    deferred(r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+"),
-    deferred(r"([?&;](?:sig|Signature|X-Amz-Signature|X-Goog-Signature)=)[\w%+/=-]+"),
-    deferred(r"(s3a?://\w{1,128}:)[\w/+]{1,128}(?=@)"),  # AWS's passwords hold slashes
-    deferred(rf"(https?://)(?:(?!:){_IN_A_LOGIN}){{1,500}}(?=(?::|:x-oauth-basic)?@)"),  # a token in a user's place
-    deferred(rf"""(://[^/@:\s"']*:)(?!x-oauth-basic@){_IN_A_LOGIN}+(?=@)"""),
+    re.compile(r"(Bearer )(?=[A-Za-z._~+/-]{0,40}[0-9])[\w.~+/=-]{16,}"),
+    re.compile(r"(wandb login (?:--relogin )?)[0-9a-f]{40}"),
+    re.compile(r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+"),
+    re.compile(r"([?&;](?:sig|Signature|X-Amz-Signature|X-Goog-Signature)=)[\w%+/=-]+"),
+    re.compile(r"(s3a?://\w{1,128}:)[\w/+]{1,128}(?=@)"),  # AWS's passwords hold slashes
+    re.compile(rf"(https?://)(?:(?!:){_IN_A_LOGIN}){{1,500}}(?=(?::|:x-oauth-basic)?@)"),  # a token in a user's place
+    re.compile(rf"""(://[^/@:\s"']*:)(?!x-oauth-basic@){_IN_A_LOGIN}+(?=@)"""),
 )
-_HINTS = deferred(
+_HINTS = re.compile(
     rf"{NAME_HINTS}|://|hf_|api_org_|gsk_|r8_|npm_|gh[pousr]_|github_pat_|glpat-|wandb_v1_|wandb login|pypi-|nvapi-|xox"
     r"|ya29|aiza|sk-|xai-|pplx-|tvly-|k_live_|dapi|akia|asia|eyj|bearer |hooks\.slack|sig=|signature="
 )

@@ -8,12 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dbimport.common.patterns import deferred
 from dbimport.settings import secret_rules
 from dbimport.settings.secret_rules import LONGEST_NAME, MASK, Suspicion
 
-_NAME = deferred(rf"(?<![\w./-])[\w./-]*?(?i:{secret_rules.NAME_HINTS})[\w./-]*")
-_AFTER_A_NAME = deferred(
+_NAME = re.compile(rf"(?<![\w./-])[\w./-]*?(?i:{secret_rules.NAME_HINTS})[\w./-]*")
+_AFTER_A_NAME = re.compile(
     r"""
       (?P<pair>["']?,?\s{1,200}["']?value["']?[ ]?[:=][ ]?)  # name: HF_TOKEN, value: ...
     | (?:\\?["'`]|\*\*|</b>)?
@@ -23,22 +22,22 @@ _AFTER_A_NAME = deferred(
     """,
     re.VERBOSE,
 )
-_AFTER_A_FLAG = deferred(r"""["'],\s{0,200}(?=["'][^-])|[ \t]{1,200}(?:\\\n[ \t]{0,200})?(?![-\s])""")
-_AFTER_THE_FIRST_OF_A_TUPLE = deferred(r"""["'], ?(?=["'])""")
-_START_OF_A_LINE = deferred(r"""(?:\A|\n)([ \t]*)[-*|"'` \t]{0,6}\Z""")
+_AFTER_A_FLAG = re.compile(r"""["'],\s{0,200}(?=["'][^-])|[ \t]{1,200}(?:\\\n[ \t]{0,200})?(?![-\s])""")
+_AFTER_THE_FIRST_OF_A_TUPLE = re.compile(r"""["'], ?(?=["'])""")
+_START_OF_A_LINE = re.compile(r"""(?:\A|\n)([ \t]*)[-*|"'` \t]{0,6}\Z""")
 
 _QUOTED = r"""[bur]?(?P<quote>\\?["'`])(?P<quoted>(?:\\.|[^\n])*?)(?:(?P=quote)|(?=\n)|\Z)"""
-_QUOTED_VALUE = deferred(_QUOTED)
-_STAND_IN = deferred(rf"(?:{secret_rules.STAND_IN})(?!\w)")
-_OPENING = deferred(r"[\[{(]|[A-Z]\w{0,40}\(|dict\(")
-_IN_BRACKETS = deferred(rf"""{_QUOTED}|(?P<word>[^\s,:="'`\[\]{{}}()]+)|[\[\]{{}}()]|\n(?P<indent>[ \t]*)""")
-_ENDS_A_NAME = deferred(r" ?[:=(]")
-_WORD = deferred(r"""(?:(?:Bearer|Basic|Token) )?(?:[^\s,;&/"'`<]|[,;&/](?![\s"']|\Z|[\w.+-]{1,100}=))*""")
-_SHORT_WORD = deferred(r"""["'`]?([\w+/.~-]{1,500}={0,2})""")
-_CELL = deferred(r"[^|\n]*")
-_REST_OF_A_LINE = deferred(r"(?:(?!<br|\s#)[^\n])*")
-_STARTS_A_BLOCK = deferred(r"(?:[|>][-+]?)?\r?(?=\n)")
-_LINE_OF_A_BLOCK = deferred(r"\n(?P<indent>[ \t]*)(?P<dash>- )?(?:[\w.-]+:(?:[ \t]+|(?=\r?\n)))?(?P<value>[^\n]*)")
+_QUOTED_VALUE = re.compile(_QUOTED)
+_STAND_IN = re.compile(rf"(?:{secret_rules.STAND_IN})(?!\w)")
+_OPENING = re.compile(r"[\[{(]|[A-Z]\w{0,40}\(|dict\(")
+_IN_BRACKETS = re.compile(rf"""{_QUOTED}|(?P<word>[^\s,:="'`\[\]{{}}()]+)|[\[\]{{}}()]|\n(?P<indent>[ \t]*)""")
+_ENDS_A_NAME = re.compile(r" ?[:=(]")
+_WORD = re.compile(r"""(?:(?:Bearer|Basic|Token) )?(?:[^\s,;&/"'`<]|[,;&/](?![\s"']|\Z|[\w.+-]{1,100}=))*""")
+_SHORT_WORD = re.compile(r"""["'`]?([\w+/.~-]{1,500}={0,2})""")
+_CELL = re.compile(r"[^|\n]*")
+_REST_OF_A_LINE = re.compile(r"(?:(?!<br|\s#)[^\n])*")
+_STARTS_A_BLOCK = re.compile(r"(?:[|>][-+]?)?\r?(?=\n)")
+_LINE_OF_A_BLOCK = re.compile(r"\n(?P<indent>[ \t]*)(?P<dash>- )?(?:[\w.-]+:(?:[ \t]+|(?=\r?\n)))?(?P<value>[^\n]*)")
 
 
 class _Span(NamedTuple):

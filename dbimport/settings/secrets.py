@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dbimport.common.patterns import deferred
 from dbimport.settings import limits, secret_rules, secret_texts
 from dbimport.settings.limits import Budget
 from dbimport.settings.model import SettingsError
@@ -20,9 +19,9 @@ _LEFT_OUT = object()
 _LONGEST_CACHED_TEXT = 200  # in characters
 _PLAIN_TYPES = frozenset({int, float, bool, type(None)})
 _VALUE_KEYS = ("value", "Value")
-_ORDINARY_WORD = deferred(r".{0,4}|[a-z]{1,11}")
-_TAG_OF_SETTINGS = deferred(r"arg(?:s|v|ument)|conf|cfg|param|setting|option|opts?\b|flags|command|cmd|env", re.I)
-_JSON_SCALAR = deferred(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,:\[\]{}"]+')
+_ORDINARY_WORD = re.compile(r".{0,4}|[a-z]{1,11}")
+_TAG_OF_SETTINGS = re.compile(r"arg(?:s|v|ument)|conf|cfg|param|setting|option|opts?\b|flags|command|cmd|env", re.I)
+_JSON_SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,:\[\]{}"]+')
 
 
 def left_out(tree: dict[str, Any]) -> dict[str, Any]:
