@@ -1,5 +1,6 @@
 import collections
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -15,6 +16,7 @@ hypothesis.settings.load_profile("seeded")
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin for a tenth of a second in each process
 os.environ.pop("DBIMPORT_DB", None)
 os.environ.pop("DBIMPORT_LOGDIRS", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
 
 
 def pytest_addoption(parser):

@@ -83,9 +83,5 @@ def test_undecodable_text_in_a_long_query_is_no_interruption(ws):
 def test_ctrl_c_within_a_function_interrupts(ws, monkeypatch):
     ws.reload()
     monkeypatch.setattr(sql_functions, "_median", lambda numbers: signal.raise_signal(signal.SIGINT))
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            dbimport.open(ws.db).sql("SELECT median(1)")
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    with pytest.raises(KeyboardInterrupt):
+        dbimport.open(ws.db).sql("SELECT median(1)")
