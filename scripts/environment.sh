@@ -8,15 +8,13 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 install_into() (
-  local python=$1/bin/python botocore
+  local python=$1/bin/python
   shift
   cd "$root"
-  "$python" -m pip install --quiet 'pip>=25.1'
-  "$python" -m pip install --quiet --editable ".${1:+[all]}"
-  [ $# -gt 0 ] || return 0
-  # s3fs pins botocore, and moto wants any boto3. Left to match the two, pip backtracks without end.
-  botocore=$("$python" -c 'import botocore; print(botocore.__version__)')
-  "$python" -m pip install --quiet "boto3==$botocore" "botocore==$botocore" "${@/#/--group=}"
+  [ $# -gt 0 ] || exec "$python" -m pip install --quiet --editable .
+  # pip takes twice as long over the groups, and backtracks without end between s3fs and moto.
+  "$python" -m pip install --quiet uv
+  UV_NATIVE_TLS=1 "$python" -m uv pip install --quiet --python "$python" --editable '.[all]' "${@/#/--group=}"
 )
 
 use_environment() {

@@ -33,7 +33,7 @@ def built(tmp_path_factory):
         ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "t"],
     ):
         call("git", *arguments, cwd=source)
-    call(sys.executable, "-m", "build", "--outdir", base / "dist", source)
+    call(sys.executable, "-m", "build", "--installer=uv", "--outdir", base / "dist", source, env=UV_ENVIRONMENT)
     call(sys.executable, "-m", "venv", base / "venv")
     (wheel,) = (base / "dist").glob("*.whl")
     assert sys.version_info < (3, 11) or "-cp311-abi3-" in wheel.name

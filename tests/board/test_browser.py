@@ -11,7 +11,7 @@ import dbimport
 from tests import logs
 from tests.board import servers
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
 FLAGS = [
     "--disable-gpu",
     "--enable-unsafe-swiftshader",
