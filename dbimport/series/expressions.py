@@ -144,7 +144,7 @@ def _parse(text: str, what: str) -> Any:
     if len(text) > _MAX_CHARACTERS:
         raise ExpressionError(f"The {what} is over the limit of {_MAX_CHARACTERS:,} characters.")
     try:
-        return _parser().parse(text, start=what)
+        return _parser(what).parse(text)
     except lark.UnexpectedInput as error:
         is_cut_short = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         position = len(text) if is_cut_short else error.pos_in_stream or 0
@@ -167,10 +167,10 @@ def _describe_syntax_error(text: str, position: int, what: str) -> str:
 
 
 @functools.cache
-def _parser() -> Any:
+def _parser(what: str) -> Any:
     import lark
 
-    return lark.Lark(_GRAMMAR, start=list(_EXAMPLES), parser="lalr", propagate_positions=True)
+    return lark.Lark(_GRAMMAR, start=what, parser="lalr", propagate_positions=True)
 
 
 def _check_level(level: int) -> None:
