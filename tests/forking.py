@@ -10,7 +10,8 @@ from pathlib import Path
 
 _STREAMS = ("stdin", "stdout", "stderr")
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, "dbimport.cli.console", "dbimport.importing.reloading", "lark", "yaml"])
+_SLOW_TO_LOAD = ["lark", "yaml", "scipy.special", "matplotlib.figure", "tensorboard.compat.proto.event_pb2"]
+_context.set_forkserver_preload([__name__, "dbimport.cli.console", "dbimport.importing.reloading", *_SLOW_TO_LOAD])
 
 
 def _command(arguments, cwd, environment, folder):
