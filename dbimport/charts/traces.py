@@ -53,12 +53,11 @@ class Traces:
         """A mean can hide the spike of one run. It is said if it lies further out than the axis is long."""
         low, high = panel.y_limits
         distances = {}
-        for tag in filter(self._tracer.sources.is_as_stored, tags):
-            for point in (reading.landmark(tag, which, self._tracer.wanted.orphans) for which in ("min", "max")):
-                is_in_view = point and (
-                    not self._tracer.axis.is_step or panel.x_limits.low <= point.step <= panel.x_limits.high
-                )
-                if point and is_in_view and math.isfinite(point.value):
+        stored = list(filter(self._tracer.sources.is_as_stored, tags))
+        for which in ("min", "max"):
+            for tag, point in reading.landmarks(stored, which, self._tracer.wanted.orphans).items():
+                is_in_view = not self._tracer.axis.is_step or panel.x_limits.low <= point.step <= panel.x_limits.high
+                if is_in_view and math.isfinite(point.value):
                     text = f"{tag.run.name} logged {point.value:.4g} at step {point.step:,}, far beyond the axis."
                     distances[text] = max(point.value - high, low - point.value)
         farthest = max(distances, key=distances.__getitem__, default=None)

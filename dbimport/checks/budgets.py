@@ -88,7 +88,8 @@ class Budgets:
         return Stop.PERHAPS_EARLY if given and waited >= patience / 2 else Stop.UNPLANNED
 
     def _highest(self, counter: Outline) -> float:
-        found = reading.landmark(counter.as_tag(self._state), "max", orphans=False)
+        tag = counter.as_tag(self._state)
+        found = reading.landmarks([tag], "max", orphans=False).get(tag)
         return found.value if found else 0
 
     def _points_since_best(self, curve: Outline) -> int:

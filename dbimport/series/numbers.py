@@ -16,6 +16,7 @@ from dbimport.series.tracing import AS_LOGGED, Tracer, Tracing
 from dbimport.store.read.snapshot import RunRow
 from dbimport.store.read.tags import PointFilter, StepRange, TagRow
 from dbimport.store.scalars import reading
+from dbimport.store.scalars.reading import Landmark, StepValue
 
 _SAMPLED_RUNS = 50
 _EARLY_END = 0.9  # of the rivals' budget
@@ -46,6 +47,7 @@ class Numbers:
         self.tracer = Tracer(sources, logged, wanted, tracing)
         self.is_reached_from_below = functools.cache(self._is_reached_from_below)
         self.budget = functools.cache(self._budget)
+        self.landmarks = functools.cache(self._landmarks)
         warn_of_pruned(sources.state, runs, term.tag_names)
 
     def of(self, rivals: list[RunRow]) -> dict[RunRow, Outcome]:
@@ -84,6 +86,11 @@ class Numbers:
     def _budget(self, curve: Term, rivals: frozenset[RunRow]) -> float:
         return self.tracer.extent([tag for run in rivals if (tag := self.tag(run, curve))]).high
 
+    def _landmarks(self, name: str, which: Landmark) -> dict[TagRow, StepValue]:
+        """Of that tag in all the runs, which is several times as quick as a run at a time."""
+        tags = filter(None, (self.sources.stored(run, name) for run in self.runs))
+        return reading.landmarks(tags, which, self.tracer.wanted.orphans)
+
     def _is_reached_from_below(self, term: Applied) -> bool:
         """One side holds for all runs. Their levels may differ, so each curve is taken relative to its own."""
         if self._from_below is not None:
@@ -117,7 +124,7 @@ class _OfRun(Deriver):
         elif kind == "reach":
             tracer = numbers.unsmoothed
             context = Context(math.nan, numbers.is_reached_from_below(term), numbers.reach_smoothing)
-        curve = (tracer.has_landmarks(tag) and _few_points(tracer, tag, kind, number)) or tracer.curve(tag)
+        curve = (tracer.has_landmarks(tag) and _few_points(numbers, tag, kind, number)) or tracer.curve(tag)
         if not len(curve.x):
             return Outcome(
                 left_out_for="has no points in the selection" + ("" if tracer.axis.is_step else " with an x")
@@ -125,18 +132,18 @@ class _OfRun(Deriver):
         return KINDS[kind].compute(curve, number, context)._replace(end=curve.x[-1].item())
 
 
-def _few_points(tracer: Tracer, tag: TagRow, kind: str, number: float) -> Curve | None:
+def _few_points(numbers: Numbers, tag: TagRow, kind: str, number: float) -> Curve | None:
     """A curve that reduces as the whole one would. None if there is no such short cut."""
-    orphans = tracer.wanted.orphans
+    orphans = numbers.tracer.wanted.orphans
     which = KINDS[kind].landmark
     if kind == "at" and number.is_integer() and abs(number) < 2**53:
-        points = tracer.sources.points(tag, PointFilter(StepRange(int(number), int(number)), orphans))
+        points = numbers.sources.points(tag, PointFilter(StepRange(int(number), int(number)), orphans))
         return Curve(points["step"], points["value"]) if len(points) else None
     if which == "last":
         points = reading.last_points(tag, orphans, reductions.ENDING_POINTS)
         return Curve(points["step"], points["value"])
-    point = which and reading.landmark(tag, which, orphans)
-    last = which and reading.landmark(tag, "last", orphans)
+    point = which and numbers.landmarks(tag.name, which).get(tag)
+    last = which and numbers.landmarks(tag.name, "last").get(tag)
     if not last or not point or not math.isfinite(point.value):
         return None
     return Curve(np.array([point.step, last.step]), np.array([point.value, last.value]))

@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -20,12 +21,23 @@ Landmark = Literal["min", "max", "last"]
 _STRETCH_POINTS = 1 << 16  # segments are read together up to about this size
 
 _SHOWN_SEGMENTS = "FROM _tag_segments WHERE tag_id = :tag_id AND (shown OR :orphans)"
+
+
+def _landmark_sql(columns: str, condition: str, best_first: str) -> str:
+    return f"""
+        SELECT j.key, {columns} FROM json_each(:tag_ids) j CROSS JOIN _segments ON (loose, series_id, first_seq) = (
+          SELECT loose, series_id, first_seq FROM _tag_segments
+          WHERE tag_id = j.value AND (shown OR :orphans) AND {condition} ORDER BY {best_first} LIMIT 1)"""
+
+
 _LANDMARKS = {  # the id, the step and the value. An earlier format's segments have only the id.
-    "min": f"first_id + min_at, step_of_min, min_value {_SHOWN_SEGMENTS} AND min_at NOT NULL "
-    f"ORDER BY min_value, {order.SEGMENTS}",
-    "max": f"first_id + max_at, step_of_max, max_value {_SHOWN_SEGMENTS} AND max_at NOT NULL "
-    f"ORDER BY max_value DESC, {order.SEGMENTS}",
-    "last": f"first_id + count - 1, last_step, last_value {_SHOWN_SEGMENTS} ORDER BY {order.SEGMENTS_NEWEST_FIRST}",
+    "min": _landmark_sql(
+        "first_id + min_at, step_of_min, min_value", "min_at NOT NULL", f"min_value, {order.SEGMENTS}"
+    ),
+    "max": _landmark_sql(
+        "first_id + max_at, step_of_max, max_value", "max_at NOT NULL", f"max_value DESC, {order.SEGMENTS}"
+    ),
+    "last": _landmark_sql("first_id + count - 1, last_step, last_value", "1", order.SEGMENTS_NEWEST_FIRST),
 }
 
 
@@ -77,16 +89,22 @@ def id_ranges(tag: TagRow, wanted: PointFilter) -> list[IdRange]:
     return ranges
 
 
-def landmark(tag: TagRow, which: Landmark, orphans: bool) -> StepValue | None:
-    """The first lowest, the first highest or the last scalar. The first two may be infinite. No point is scanned."""
-    sql = f"SELECT {_LANDMARKS[which]} LIMIT 1"
-    found = tag.connection.execute(sql, {"tag_id": tag.tag_id, "orphans": orphans}).fetchone()
-    if found is None:
-        return None
-    point_id, step, value = found
-    if step is None:
-        step, _, value = ROW.unpack(read_points(tag.connection, point_id, point_id + 1))
-    return StepValue(step, math.nan if value is None else value)
+def landmarks(tags: Iterable[TagRow], which: Landmark, orphans: bool) -> dict[TagRow, StepValue]:
+    """The first lowest, the first highest or the last scalar of each that has one. The first two may be infinite.
+
+    No point is scanned.
+    """
+    by_connection = defaultdict(list)
+    for tag in tags:
+        by_connection[tag.connection].append(tag)
+    found = {}
+    for connection, its_tags in by_connection.items():
+        wanted = {"tag_ids": among(tag.tag_id for tag in its_tags), "orphans": orphans}
+        for at, point_id, step, value in connection.execute(_LANDMARKS[which], wanted):
+            if step is None:
+                step, _, value = ROW.unpack(read_points(connection, point_id, point_id + 1))
+            found[its_tags[at]] = StepValue(step, math.nan if value is None else value)
+    return found
 
 
 def count(tag: TagRow, orphans: bool) -> int:
