@@ -28,7 +28,7 @@ class _AutomaticExtension:
         self._cancel = sqlite.sqlite3_cancel_auto_extension
         self._lock = threading.Lock()
         self._users = 0
-        if self._register(self._entry_point):  # the SQLite that comes with macOS refuses
+        if self._register(self._entry_point):  # a build of SQLite may refuse
             raise OSError("SQLite takes no automatic extension")
         self._cancel(self._entry_point)
 

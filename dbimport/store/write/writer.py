@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from dbimport.store.write.sifting import Sieves
 
 _BYTES_PER_TAG = 256 * POINT.size  # a run with many tags commits later, so that its segments are not tiny
-_WEIGHT_OF_ROWS = 0.4  # against blobs, in what a commit holds. Each further commit of 10,000 tags costs 0.2 s.
+_WEIGHT_OF_ROWS = 0.4  # against blobs, in what a commit holds, since each further commit of many tags is dear
 _ROW_OBJECT_BYTES = 300  # roughly what an item or a tag costs in memory besides its data
 
 
