@@ -184,7 +184,9 @@ def entry(info: Info, now: float) -> Entry:
     modified = _in_seconds(changed)
     may_change_unseen = modified % 1 == 0 and abs(now - modified) < _TICK_SECONDS
     mark = version or (None if may_change_unseen else changed)
-    return Entry(size, f"{size}:{mark}" if mark else "", settled=now - modified > SETTLE_SECONDS, modified=modified)
+    stamp = f"{size}:{mark}" if mark else ""
+    is_settled = now - modified > SETTLE_SECONDS
+    return Entry(size, stamp, is_settled, modified=modified)
 
 
 def is_unfollowed_link(filesystem: Any, path: str, info: Info, top: str) -> bool:

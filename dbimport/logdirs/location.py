@@ -34,7 +34,7 @@ class Wanted(NamedTuple):
         return self.metrics is not None and formats.may_matter(path, self.metrics)
 
     def settings_among(self, files: dict[str, "Entry"]) -> dict[str, "Entry"]:
-        """Both are by path."""
+        """Those of the listed files that may hold settings, by path."""
         globs = self.settings
         if globs is None:
             return {}

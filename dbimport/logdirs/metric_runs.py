@@ -71,8 +71,9 @@ class MetricFinder:
     def _source(self, home: str, files: _Files, listing: Listing) -> _Files:
         """The files that a folder's run comes from, if it has one."""
         if MLFLOW_RUN in files:
-            if _TRASH in home.split("/") or self._ask(_is_a_live_run, home, files, MLFLOW_RUN) is False:
-                listing.withdrawn.add(home.replace(f"{_TRASH}/", ""))
+            if _is_in_the_trash(home) or self._ask(_is_a_live_run, home, files, MLFLOW_RUN) is False:
+                home_before_deletion = home.replace(f"{_TRASH}/", "")
+                listing.withdrawn.add(home_before_deletion)
                 return {}
             return {name: entry for name, entry in files.items() if formats.of(name) is formats.MLFLOW}
         best = []  # of each writer
@@ -147,7 +148,13 @@ def _by_home(candidates: _Files, globs: tuple[str, ...]) -> tuple[dict[str, _Fil
             named[home or ROOT][name] = entry
         elif posixpath.basename(path).lower() in formats.USUAL and mlflow_homes.isdisjoint(_folders_above(path)):
             usual[home or ROOT][name] = entry  # what lies in an MLflow run is a copy, among its artifacts
-    return {home: files for home, files in usual.items() if MLFLOW_RUN in files or _TRASH not in home.split("/")}, named
+    # An MLflow run in the trash stays, so that it is reported as withdrawn.
+    kept = {home: files for home, files in usual.items() if MLFLOW_RUN in files or not _is_in_the_trash(home)}
+    return kept, named
+
+
+def _is_in_the_trash(home: str) -> bool:
+    return _TRASH in home.split("/")
 
 
 def _folders_above(path: str) -> Iterator[str]:

@@ -142,8 +142,10 @@ def _few_points(numbers: Numbers, tag: TagRow, kind: str, number: float) -> Curv
     if which == "last":
         points = reading.last_points(tag, orphans, reductions.ENDING_POINTS)
         return Curve(points["step"], points["value"])
-    point = which and numbers.landmarks(tag.name, which).get(tag)
-    last = which and numbers.landmarks(tag.name, "last").get(tag)
+    if which is None:
+        return None
+    point = numbers.landmarks(tag.name, which).get(tag)
+    last = numbers.landmarks(tag.name, "last").get(tag)
     if not last or not point or not math.isfinite(point.value):
         return None
     return Curve(np.array([point.step, last.step]), np.array([point.value, last.value]))

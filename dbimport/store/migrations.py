@@ -115,10 +115,14 @@ def apply(connection: sqlite3.Connection, steps: Sequence[Step], label: str) -> 
 
 def create(connection: sqlite3.Connection, steps: Sequence[Step]) -> None:
     """Gives an empty database the latest format, in the caller's transaction."""
-    is_listed = tuple(steps[: len(STEPS)]) == STEPS
-    _run_file(connection, "schema.sql" if is_listed else "format1.sql")
+    if tuple(steps[: len(STEPS)]) == STEPS:
+        _run_file(connection, "schema.sql")
+        reached = latest_version(STEPS)
+    else:  # as for the model of an earlier format
+        _run_file(connection, "format1.sql")
+        reached = _FIRST_VERSION
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    connection.execute(f"PRAGMA user_version = {latest_version(STEPS) if is_listed else _FIRST_VERSION}")
+    connection.execute(f"PRAGMA user_version = {reached}")
     take_pending(connection, steps)
 
 
@@ -134,7 +138,7 @@ def run_script(connection: sqlite3.Connection, script: str) -> None:
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
-        if ";" in line and sqlite3.complete_statement(statement):
+        if sqlite3.complete_statement(statement):
             connection.execute(statement)
             statement = ""
     connection.execute(statement)  # the last needs no semicolon

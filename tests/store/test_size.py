@@ -100,11 +100,14 @@ def test_a_first_import_of_images_writes_them_once_and_ends_in_wal(ws):
 
 
 KILLED_BEFORE_ITS_SECOND_LARGE_COMMIT = """
-import os, sys, dbimport
+import itertools, os, signal, sys, dbimport
 from dbimport.store.checkpoints import Checkpointer
 
-commits = []
-Checkpointer.before_commit = lambda _: commits.append(1) or len(commits) == 2 and os.kill(os.getpid(), 9)
+commits = itertools.count(1)
+def die_at_the_second(checkpointer):
+    if next(commits) == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+Checkpointer.before_commit = die_at_the_second
 dbimport.reload(sys.argv[1], sys.argv[2], name="exp")
 """
 
